@@ -18,7 +18,7 @@ from jaxbandit.problem import Problem
 from jaxbandit.settings import Arms, Data, InputError, checked
 
 if TYPE_CHECKING:
-    from jaxbandit.environments.columns import Columns
+    from jaxbandit.data.columns import Columns
 
 COLUMNS = ("arm", "reward", "propensity")
 LEAST_PROPENSITY = 1e-30
@@ -78,8 +78,8 @@ class Log(UserTable):
         return name in COLUMNS or super().holds_array(name)
 
     def load(self) -> dict[str, Any]:
-        from jaxbandit.environments.features import respelt, some
-        from jaxbandit.environments.labels import read_label
+        from jaxbandit.data.features import respelt, some
+        from jaxbandit.data.labels import read_label
 
         table = self.read([self.arm, self.reward, self.propensity])
         arm, reward, propensity = table.find(self.arm), table.find(self.reward), self._propensity_column(table)

@@ -11,7 +11,7 @@ from jaxbandit.environments.user_table import Names, UserTable
 from jaxbandit.settings import InputError
 
 if TYPE_CHECKING:
-    from jaxbandit.environments.columns import Columns
+    from jaxbandit.data.columns import Columns
 
 MOST_CONFUSED = 200  # arms of a confusion table
 LARGEST_REWARD = 1e15  # beyond it, sums of squares overflow float32
@@ -73,7 +73,7 @@ class Table(UserTable, Answered):
         return fields
 
     def _from_label(self, table: "Columns") -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-        from jaxbandit.environments.labels import read_label
+        from jaxbandit.data.labels import read_label
 
         name = table.find(self.label)
         table, label, note = read_label(table, name, self.arms, exact=name in map(table.find, self.categorical))

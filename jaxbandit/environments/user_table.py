@@ -12,7 +12,7 @@ from jaxbandit.environments.dataset import Dataset, derived
 from jaxbandit.settings import InputError
 
 if TYPE_CHECKING:
-    from jaxbandit.environments.columns import Categories, Columns
+    from jaxbandit.data.columns import Categories, Columns
 
 Names = tuple[str, ...]
 MOST_NOTES = 30  # in a notebook
@@ -54,7 +54,7 @@ class UserTable(Dataset):
         if self.path is not None and self.data is not None:
             raise InputError(f"{self.kind} takes a `path` or `data`, not both")
         if self.data is not None:
-            from jaxbandit.environments.columns import as_frame  # loads pandas
+            from jaxbandit.data.columns import as_frame  # loads pandas
 
             # Beside the fields, so that it is neither traced nor kept alive by compiled programs.
             own["_frame"], own["data"] = as_frame(self.data), None
@@ -74,7 +74,7 @@ class UserTable(Dataset):
 
     def adopt(self, name: str, column: Any) -> str:
         """Add a column to the data, and return its name."""
-        from jaxbandit.environments.columns import as_frame
+        from jaxbandit.data.columns import as_frame
 
         own, adopted = vars(self), vars(self).get("_adopted", ())
         if self.path is not None:
@@ -91,7 +91,7 @@ class UserTable(Dataset):
 
     def read(self, named: Iterable[str]) -> "Columns":
         """The columns, among which those `named` must be."""
-        from jaxbandit.environments.columns import read_columns
+        from jaxbandit.data.columns import read_columns
 
         named, source = [*named, *(self.features or ())], self.path
         if source is None:  # an array that another has replaced is no feature
@@ -102,7 +102,7 @@ class UserTable(Dataset):
         self, table: "Columns", reserved: Iterable[str], notes: Iterable[str] = (), label: "Categories | None" = None
     ) -> dict[str, Any]:
         """The derived fields that hold the features. `notes` say what became of the `reserved` columns."""
-        from jaxbandit.environments.features import encode
+        from jaxbandit.data.features import encode
 
         matrix, names, more = encode(
             table, reserved, self.features, self.drop, self.categorical, self.standardise, label

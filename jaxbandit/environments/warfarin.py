@@ -7,10 +7,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxbandit.data.doses import DOSES
 from jaxbandit.environments.answered import Answered, answers
-
-DOSES = ("low", "medium", "high")
-LOW_DOSE, HIGH_DOSE = 21, 49  # mg a week; each limit belongs to the outer class
 
 
 class Warfarin(Answered):
@@ -36,7 +34,7 @@ class Warfarin(Answered):
         super().__post_init__()
 
     def load(self) -> dict[str, Any]:
-        from jaxbandit.environments.iwpc import read_patients  # loads pandas
+        from jaxbandit.data.iwpc import read_patients  # loads pandas
 
         features, doses = read_patients(self.path)
         if self.scaling == "unit-rows":
@@ -62,7 +60,7 @@ class Warfarin(Answered):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        from jaxbandit.environments.iwpc import covariate_names
+        from jaxbandit.data.iwpc import covariate_names
 
         return covariate_names()
 

@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 
-from jaxbandit.environments import iwpc
+from jaxbandit.data import iwpc
 
 DOSE, INDICATION = "Therapeutic Dose of Warfarin", "Indication for Warfarin Treatment"
 INDICATIONS = {"3": [3], "1; 2": [1, 2], "4;6": [4, 6], "1 or 2": [1, 2], "7,8": [7, 8], "5": [5], "NA": [9]}

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 from jaxbandit import InputError
+from jaxbandit.data.columns import read_columns
 from jaxbandit.environments import Table
-from jaxbandit.environments.columns import read_columns
 
 CLEAN = "size,town,y\n1200.5,Köln,b\n-3,São Paulo,a\n,Köln,b\n0.25,Oslo,c\n"
 SIZE = StandardScaler().fit_transform([[1200.5], [-3], [0.25], [0.25]])[:, 0]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaxbandit.environments import sheets
-from jaxbandit.environments.cells import plain, tidy
-from jaxbandit.environments.sheets import Sheet
+from jaxbandit.data import sheets
+from jaxbandit.data.cells import plain, tidy
+from jaxbandit.data.sheets import Sheet
 from jaxbandit.settings import InputError, require_known
 
 HEADER_ROWS = 100  # among which the header is looked for

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbandit import InputError
-from jaxbandit.environments import iwpc, sheets
-from jaxbandit.environments.iwpc import read_patients
+from jaxbandit.data import iwpc, sheets
+from jaxbandit.data.iwpc import read_patients
 from tests.environments.patients import DOSE, INDICATION, as_csv, invent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the published table has")

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from jaxbandit.environments import cells as text
-from jaxbandit.environments import layout, sheets
-from jaxbandit.environments.cells import TEXT, plain, require_cells
+from jaxbandit.data import cells as text
+from jaxbandit.data import layout, sheets
+from jaxbandit.data.cells import TEXT, plain, require_cells
 from jaxbandit.settings import InputError, require_known
 
 PARQUET_SIGNATURE = b"PAR1"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaxbandit.environments import cells as text
-from jaxbandit.environments.columns import Categories, Columns
-from jaxbandit.environments.features import ENOUGH_ROWS, respelt, some
+from jaxbandit.data import cells as text
+from jaxbandit.data.columns import Categories, Columns
+from jaxbandit.data.features import ENOUGH_ROWS, respelt, some
 from jaxbandit.settings import InputError
 
 MOST_ARMS = 2000

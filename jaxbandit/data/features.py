@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from jaxbandit.environments import cells as text
-from jaxbandit.environments.columns import Categories, Columns
+from jaxbandit.data import cells as text
+from jaxbandit.data.columns import Categories, Columns
 from jaxbandit.settings import InputError
 
 INTERCEPT = "intercept"

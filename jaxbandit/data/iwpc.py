@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxbandit.environments import sheets
-from jaxbandit.environments.cells import is_missing, plain, require_cells, to_numbers, to_zero_or_one
-from jaxbandit.environments.warfarin import HIGH_DOSE, LOW_DOSE
+from jaxbandit.data import sheets
+from jaxbandit.data.cells import is_missing, plain, require_cells, to_numbers, to_zero_or_one
+from jaxbandit.data.doses import HIGH_DOSE, LOW_DOSE
 from jaxbandit.settings import InputError
 
 LARGEST_FILE = 2**26  # bytes

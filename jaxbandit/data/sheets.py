@@ -17,7 +17,7 @@ import pyarrow.csv
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
-from jaxbandit.environments.cells import TEXT, tidy
+from jaxbandit.data.cells import TEXT, tidy
 from jaxbandit.settings import InputError
 
 MOST_CELLS = 5 * 10**7  # that are handled one by one: a workbook's, and those of rows of uneven length

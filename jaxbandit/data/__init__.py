@@ -1,0 +1,1 @@
+"""Users' files and frames as columns, labels and a matrix of features. Only `doses` loads without pandas."""
