@@ -34,19 +34,10 @@ SAVED = {
     "a missing marker": CLEAN.replace("\n,K", "\n N/A ,K"),
     "spaces and case": CLEAN.replace(",y", ", Y ")
     .replace("-3,São Paulo", '-3, "São  Paulo"')
-    .replace("5,Köln,b", "5,Köln ,B."),
+    .replace("5,Köln,b", "5,Köln , b "),
     "a column twice": "".join(f"{line},{line[-1]}\n" for line in LINES),
-    "a row with no label": CLEAN + "5,Bern,NA\n",
+    "a row with no label": CLEAN + "5,Bern,\n",
 }
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content):
-        (path := tmp_path / "table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
 
 
 def assert_is_the_clean_table(env):
@@ -198,9 +189,11 @@ def test_an_identifier_or_a_leak_stops_the_reading_unless_it_is_named(name, colu
     assert Table(data=data, label="y", features=[name]).feature_names[1].startswith(name)
 
 
-def test_a_recoded_label_is_warned_of():
-    with pytest.warns(UserWarning, match="'code' matches the label one to one"):
-        Table(data={"code": (LABEL == "low") * 1, "y": LABEL}, label="y")
+def test_a_recoded_label_is_refused_and_a_measurement_that_matches_it_is_warned_of():
+    with pytest.raises(InputError, match="'code' matches the label one to one"):
+        Table(data={"code": (LABEL == "high") * 1, "y": LABEL}, label="y")
+    with pytest.warns(UserWarning, match="'price' matches the label one to one"):
+        Table(data={"price": (LABEL == "high") + 4.99, "y": LABEL}, label="y")
 
 
 def test_categories_keep_their_differences():

@@ -65,7 +65,8 @@ def test_covariates_go_by_their_names(path):
     assert env.feature_names[54] == "Amiodarone (Cordarone)"  # where the dosing formulas look for it
 
 
-def test_only_the_bootstrap_sets_patients_aside_for_tuning(path):
+def test_tuning_sets_patients_aside_however_they_are_drawn(path):
     tuning, reported = (set(patients_met(half, 300)) for half in Warfarin(path).split())
     assert not tuning & reported and len(tuning | reported) == len(MATRIX)
-    assert [half.size for half in Warfarin(path, sample="shuffle").split()] == [len(MATRIX)] * 2
+    tuning, reported = (set(patients_met(half, half.size)) for half in Warfarin(path, sample="shuffle").split())
+    assert not tuning & reported and len(tuning | reported) == len(MATRIX)
