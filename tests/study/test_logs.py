@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 import jaxbandit as jb
 from jaxbandit import cli
 from jaxbandit.environments import Log
+from jaxbandit.offpolicy import evaluate
 from jaxbandit.policies import Constant
-from jaxbandit.simulation import evaluate
 from tests.logs import simulated
 from tests.study.small import write
 

@@ -7,9 +7,9 @@ from sklearn.linear_model import Ridge
 
 import jaxbandit as jb
 from jaxbandit.environments import Log
+from jaxbandit.offpolicy import evaluate, reward_model
+from jaxbandit.offpolicy.evaluation import is_fixed
 from jaxbandit.policies import Constant, EpsilonGreedy, Uniform
-from jaxbandit.simulation import evaluate, reward_model
-from jaxbandit.simulation.evaluation import is_fixed
 from tests.logs import FOUR_ROWS, simulated
 
 
@@ -37,9 +37,9 @@ def test_an_arm_that_was_never_logged_has_no_value(policy, matched):
     assert np.isnan(replayed.value_mean) and (matched or not replayed.matched.any())
 
 
-def test_one_matched_row_gives_no_interval():
+def test_one_matched_row_rules_out_no_value():
     found = evaluate(Log(data=FOUR_ROWS | {"arm": [0, 1, 1, 1]}), Constant(0))
-    assert found.snips.value == 1 and np.isnan([found.snips.se, found.ips.low, found.dr.high]).all()
+    assert found.snips.value == 1 and np.isnan(found.snips.se) and {each[2:] for each in found[:3]} == {(0, 1)}
 
 
 def test_intervals_cover_the_true_value_at_their_stated_rate():
@@ -56,7 +56,7 @@ def test_intervals_cover_the_true_value_at_their_stated_rate():
     found = [[evaluate(log, policy, state)[:3] for policy, state in policies] for log in parts]
     value, _, low, high = np.transpose(found)  # each [estimators, policies, logs]
     covered = (low <= truths[:, None]) & (truths[:, None] <= high)
-    np.testing.assert_allclose(covered.mean(2), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / logs))
+    assert covered.mean(2).min() > 0.94 and ((high - low).mean(2) < 1.25 * 2 * 1.96 * value.std(2)).all()
     assert (abs(value.mean(2) - truths) < 3.5 * value.std(2) / np.sqrt(logs)).all()
     ips, _, dr = value.std(2)
     assert dr[2] < 0.9 * ips[2]
