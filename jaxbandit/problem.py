@@ -28,6 +28,8 @@ class Problem(Tree):
             shape [models, dim].
         intercept: whether the first feature is the constant 1, which a lasso then leaves unpenalised.
         folds: privileged too. On data, [folds, models, dim] parameters that were each fitted without some of the rows.
+        labels: the arms' names, if they have any.
+        schema: on a table or log, a digest of what its features and arms mean, so that a state is used on no other.
     """
 
     form: Form
@@ -41,6 +43,8 @@ class Problem(Tree):
     parameters: Data = None
     intercept: bool = False
     folds: Data = None
+    labels: tuple[str, ...] | None = None
+    schema: Data = None
 
     @property
     def context_shape(self) -> tuple[int, ...]:

@@ -1,8 +1,11 @@
 """Frozen pytree dataclasses whose fields are checked where a user sets them."""
 
+import contextlib
 import dataclasses
 import difflib
 import functools
+import inspect
+import math
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform, get_type_hints
 
@@ -40,14 +43,29 @@ Data = Annotated[Any, Leaf()]
 
 def checked(name: str, value: Any, rule: Any) -> Any:
     """Return `value` as the type `rule`, or raise an InputError that names the setting."""
-    value = value.item() if isinstance(value, np.generic) else value
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) and rule is not Any else value
     try:
         return msgspec.convert(value, rule)
     except msgspec.ValidationError as error:
+        with contextlib.suppress(msgspec.ValidationError):
+            return msgspec.convert(whole_numbers(value), rule)
         options = msgspec.inspect.type_info(rule)
         is_choice = isinstance(options, msgspec.inspect.LiteralType)
         reason = f"choose from {', '.join(map(str, options.values))}" if is_choice else str(error)  # type: ignore[attr-defined]
         raise InputError(f"{name} = {value!r} is not allowed: {reason[0].lower()}{reason[1:]}") from None
+
+
+def whole_numbers(value: Any) -> Any:
+    """With integers for floats such as 2.0 and 1e3, also where `logspace` has missed them by a rounding."""
+    if isinstance(value, list):
+        return list(map(whole_numbers, value))
+    is_whole = isinstance(value, float) and abs(value) < 2**53 and math.isclose(value, round(value), rel_tol=1e-13)
+    return round(value) if is_whole else value
+
+
+def is_built_in(value: Any) -> bool:
+    """Whether a function, or an instance's class, is jaxbandit's own. A user's code may change between calls."""
+    return (value if inspect.isfunction(value) else type(value)).__module__.partition(".")[0] == "jaxbandit"
 
 
 def require_known(what: str, name: Any, known: Iterable[str]) -> None:
@@ -80,7 +98,7 @@ class Tree:
             elif leaf.each is not None and not isinstance(value, jax.core.Tracer):
                 if value is None and self.__dataclass_fields__[name].default is None:
                     continue
-                numbers = [checked(name, number, leaf.each) for number in np.asarray(value, object).ravel()]
+                numbers = [checked(name, number, leaf.each) for number in np.asanyarray(value, object).ravel().tolist()]
                 value = np.reshape(numbers, np.shape(value)) if np.ndim(value) else numbers[0]
             object.__setattr__(self, name, value)
         self.check()

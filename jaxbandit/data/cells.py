@@ -1,8 +1,9 @@
-"""What the text in a column's cells means: a missing value, a number, yes or no, or a date."""
+"""What the text in a column's cells means: a missing value, a number, or yes or no."""
 
 import contextlib
 import re
-import warnings
+import unicodedata
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,14 @@ MISSING = (*BLANKS, "none", "nil", "missing", "unknown", ".", "-", "--", "\N{EN 
 MISSING_AS_USUALLY_SPELT = pa.array([*MISSING, *map(str.upper, MISSING), "None"])
 SAMPLE = 1000  # cells
 ANSWERS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
-CURRENCY = r"(?:(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|Ł)"  # Ł is the byte of £ in Central Europe's code page
-MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
-AT_TIME = rf"(?:(?:t|,? ){CLOCK} ?(?:z|utc|[+-]\d\d:?\d\d)?)?"
-YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{AT_TIME}"
-YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{{4}}){AT_TIME}"
-MONTH_NAMED = rf"(?:[a-z]+day, )?(?:\d\d?\W+{MONTH}|{MONTH}\W+\d\d?)(?:st|nd|rd|th)?\W+\d{{2,4}}{AT_TIME}"
+CURRENCY = r"(?:(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|Rs\.?|Rp|kr\.?)"
+MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
+DIGITS = "[\\d.,' \N{RIGHT SINGLE QUOTATION MARK}]"
+SIGN = "[-+(\N{MINUS SIGN}]"  # no dash, which a wrong encoding makes of a prefix's first byte
+WITH_AFFIXES = (
+    rf"(?P<sign>{SIGN}?)(?P<before>\D*?) ?(?P<number>{MINUS}?\d(?:{DIGITS}*\d)?)"
+    r" ?(?P<after>(?:[^\d)]\D*?[23]?)?)(?P<close>\)?)"
+)
 
 
 def plain(name: str) -> str:
@@ -32,14 +34,40 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+# Patterns go to Arrow itself. Which engine pandas would give them to, if any, depends on its version.
+def matches(texts: pd.Series, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(pa.array(texts), f"^(?:{pattern})$", ignore_case=True)
+    return np.asarray(pc.fill_null(found, False), bool)
+
+
+def substitute(texts: pd.Series, pattern: str, replacement: str) -> pd.Series:
+    replaced = pc.replace_substring_regex(pa.array(texts), pattern, replacement)
+    return pd.Series(replaced, texts.index, TEXT, texts.name)
+
+
+def extract(texts: pd.Series, pattern: str) -> pd.DataFrame:
+    """A column for each named group of a pattern that spans a whole text. It is null where there is no match."""
+    found = pc.extract_regex(pa.array(texts), f"^(?:{pattern})$")
+    groups = {field.name: pd.Series(pc.struct_field(found, field.name), texts.index, TEXT) for field in found.type}
+    return pd.DataFrame(groups)
+
+
+def normalised(texts: pd.Series, form: Literal["NFC", "NFKC"]) -> pd.Series:
+    if pc.all(pc.string_is_ascii(pa.array(texts)), min_count=0).as_py():
+        return texts
+    spelt = [text and unicodedata.normalize(form, text) for text in pa.array(texts).to_pylist()]
+    return pd.Series(spelt, texts.index, TEXT, texts.name)
+
+
 def tidy(cells: pd.Series) -> pd.Series:
     """Without stray spaces, quotes kept after a space, and the apostrophe by which a spreadsheet marks text."""
-    cells = cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True).str.normalize("NFC")
-    return (
-        cells.str.replace(r"[\pZ\p{Cc}\x{200b}]+", " ", regex=True)
-        .str.strip()
-        .str.lstrip("'\N{ZERO WIDTH NO-BREAK SPACE}")
-    )
+    cells = normalised(substitute(cells, r'^ +"(.*)" *$', r"\1"), "NFC")
+    return substitute(cells, r"[\pZ\p{Cc}\x{200b}]+", " ").str.strip().str.lstrip("'\N{ZERO WIDTH NO-BREAK SPACE}")
+
+
+def loosely(texts: pd.Series) -> pd.Series:
+    """One spelling for texts that differ only in their case or a final full stop, as do 1 and 1.0."""
+    return substitute(normalised(texts, "NFKC").str.lower(), r"(\pL)\.$|^([+-]?\d+)[.,]0+$", r"\1\2")
 
 
 def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
@@ -110,11 +138,28 @@ def to_numbers(cells: pd.Series, decimal: str | None = ".") -> pd.Series:
     return pd.Series(np.where(first.isna(), second, first)[codes], cells.index)
 
 
-def without_unit(cells: pd.Series) -> pd.Series:
-    """Without a word that follows the digits of every cell that has any, as in "70 kg"."""
-    units = cells.str.extract(r"\d ?(?P<unit>[a-zA-Z°µ]\D*)$")["unit"].dropna()
-    shared = units.nunique() == 1 and len(units) == cells.str.contains(r"\d").sum()
-    return cells.str.removesuffix(units.iloc[0]).str.strip() if shared else cells
+def without_unit(texts: pd.Series) -> pd.Series:
+    """Without whatever comes before and after the number, if that is the same in every cell with digits."""
+    numbered = matches(texts, r".*\d.*")
+    if not numbered.any() or not matches(texts[numbered].head(SAMPLE), WITH_AFFIXES).all():
+        return texts
+    parts = extract(texts[numbered], WITH_AFFIXES)
+    if len(affixes := parts[["before", "after"]].drop_duplicates()) > 1:
+        return texts
+    before = affixes["before"].iloc[0]
+    is_code = re.fullmatch(r"[ -~]*[a-zA-Z][ -~]*", before) or before.endswith((".", ","))  # as in P1 and v2.1
+    if is_code:
+        return texts
+    bare = texts.copy()
+    bare[numbered] = (parts["sign"] + parts["number"] + parts["close"]).array
+    return bare
+
+
+def in_other_currency(texts: pd.Series, counts: np.ndarray) -> np.ndarray:
+    """Which texts have a currency sign that is not the commonest. `counts` says how many cells have each."""
+    signs = extract(texts, rf".*?(?P<sign>{CURRENCY}).*")["sign"].fillna("").to_numpy(object)
+    usual = pd.Series(counts * (signs != "")).groupby(signs).sum().idxmax()
+    return (signs != "") & (signs != usual)
 
 
 def to_zero_or_one(cells: pd.Series) -> pd.Series:
@@ -123,50 +168,26 @@ def to_zero_or_one(cells: pd.Series) -> pd.Series:
     return numbers.where(numbers.isin([0, 1]))
 
 
-def to_days(texts: pd.Series) -> pd.Series:
-    """Days since 1970 for dates, and since midnight for times of day; NaN where a cell is neither."""
-    texts = texts.mask(_matches(texts, CLOCK), "1970-01-01 " + texts)
-    year_last = _matches(texts, YEAR_LAST)
-    dates = texts.where(year_last | _matches(texts, f"{YEAR_FIRST}|{MONTH_NAMED}")).astype(object)
-    days = _days(dates, format="ISO8601")
-    days = days.fillna(_days(dates.where(days.isna() & ~year_last), format="mixed"))
-    if year_last.any():
-        parts = texts[year_last].str.extract(r"^(?P<first>\d+)\D(?P<second>\d+)").astype(int)
-        day_first, month_first = (parts > 12).any()
-        day_first |= not month_first and texts[year_last].str.match(r"\d+\.").all()  # as points are in Europe
-        if day_first == month_first:
-            advice = "a date such as 2024-01-31, as the column does not show whether the day or the month is first"
-            require_cells(texts[year_last], parts["first"] == parts["second"], advice)
-        days = days.fillna(_days(dates.where(year_last), format="mixed", dayfirst=bool(day_first)))
-    return days
-
-
-def _days(dates: pd.Series, **how: object) -> pd.Series:
-    with warnings.catch_warnings(action="ignore"):
-        moments = pd.to_datetime(dates, errors="coerce", utc=True, **how)
-    return (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-
-
-def _matches(texts: pd.Series, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(pa.array(texts), f"^(?:{pattern})$", ignore_case=True), bool)
+def sizes(texts: pd.Series) -> np.ndarray:
+    """What texts are worth as numbers with either decimal mark, for putting them in order; NaN for words."""
+    with_point, with_comma = _readings(texts)
+    return np.where(with_point.isna(), with_comma, with_point)
 
 
 def _readings(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The numbers with a decimal point, and with a decimal comma. Either may have its digits in groups."""
-    texts = texts.str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-", regex=True)
-    texts = texts.str.replace(rf" ?{CURRENCY} ?", "", regex=True).str.replace(
-        r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True
-    )
+    texts = substitute(substitute(texts, MINUS, "-"), rf" ?{CURRENCY} ?", "")
+    texts = substitute(texts, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
     scale = np.where(texts.str.endswith("%").to_numpy(bool), 100, 1)
-    texts = texts.str.replace(r" ?%$", "", regex=True)
+    texts = substitute(texts, r" ?%$", "")
 
     def reading(mark: str, other: str) -> pd.Series:
         group = f"[{other} '\N{RIGHT SINGLE QUOTATION MARK}]"
         whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
         if mark == ".":
             whole = rf"(?:{whole}|[1-9]\d?(?:,\d\d)+,\d{{3}})"  # as in India
-        valid = _matches(texts, rf"[+-]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity)")
-        bare = texts.where(valid).str.replace(group, "", regex=True).str.replace(",", ".", regex=False)
-        return pd.Series(np.asarray(pc.cast(pa.array(bare), pa.float64())) / scale, texts.index)
+        valid = matches(texts, rf"[+-]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity)")
+        bare = pc.replace_substring(pa.array(substitute(texts.where(valid), group, "")), ",", ".")
+        return pd.Series(np.asarray(pc.cast(bare, pa.float64())) / scale, texts.index)
 
     return reading(".", ","), reading(",", ".")

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
+from jaxbandit.arrays import dense
 from jaxbandit.data import cells as text
-from jaxbandit.data import layout, sheets
+from jaxbandit.data import dates, layout, sheets
 from jaxbandit.data.cells import TEXT, plain, require_cells
+from jaxbandit.data.notes import left_out
 from jaxbandit.settings import InputError, require_known
 
 PARQUET_SIGNATURE = b"PAR1"
@@ -20,7 +23,7 @@ PARQUET_SIGNATURE = b"PAR1"
 
 class Categories(NamedTuple):
     codes: np.ndarray  # [rows] positions in `names`; -1 where the value is missing
-    names: tuple[str, ...]  # numbers by size, and words in alphabetical order
+    names: tuple[str, ...]
     merged: tuple[str, ...] = ()  # spellings that were taken for one of the names
 
 
@@ -31,6 +34,9 @@ class Columns:
     frame: pd.DataFrame = dataclasses.field(repr=False)
     decimal: str | None = "."  # the mark of numbers that could be read with either; None if nothing shows it
     notes: tuple[str, ...] = ()  # on the rows and columns that were left out
+    encoding: str | None = None  # of a text file
+    guessed: bool = False  # whether that may be wrong
+    index: tuple[str, ...] = ()  # the columns that were a DataFrame's index
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -54,8 +60,18 @@ class Columns:
         """Only the rows marked True, with a note of the `reason` for leaving out the others."""
         if rows.all():
             return self
-        note = layout.left_out(self.frame.index[~rows], reason)
-        return Columns(self.frame[rows], self.decimal, (*self.notes, note))
+        note = left_out(self.frame.index[~rows], reason)
+        return dataclasses.replace(self, frame=self.frame[rows], notes=(*self.notes, note))
+
+    def category_order(self, name: str) -> list[str] | None:
+        """Of a column whose type has categories: their names if they have an order, and else an empty list."""
+        cells = self.frame[name]
+        if isinstance(cells.dtype, pd.ArrowDtype) and pa.types.is_dictionary(cells.dtype.pyarrow_dtype):
+            cells = pa.array(cells).to_pandas()
+        if not isinstance(cells.dtype, pd.CategoricalDtype):
+            return None
+        names = cells.cat.categories if cells.cat.ordered else []
+        return text.tidy(pd.Series(list(map(str, names)), dtype=TEXT)).tolist()
 
     def require(self, name: str, valid: np.ndarray, expected: str) -> None:
         """Raise an InputError that names the column, the first row that is not `valid`, and what it holds."""
@@ -79,7 +95,23 @@ class Columns:
         if numbers.dropna().isin([0, 1]).all():
             answers = text.to_zero_or_one(spelt)
             numbers = answers if (answers.notna() | missing).all() else numbers
-        return numbers.to_numpy()[codes], (numbers.isna() & ~missing).to_numpy(bool)[codes]
+        if (numbers.isna() & ~missing).any() and (bare := text.without_unit(spelt)) is not spelt:
+            numbers = text.to_numbers(bare, self.decimal)
+        elif numbers.notna().any():
+            numbers = numbers.mask(text.in_other_currency(spelt, np.bincount(codes)))
+        unread = (numbers.isna() & ~missing).to_numpy(bool)
+        if self.guessed:  # a wrong guess may have made a letter of a minus, or of a space between thousands
+            garbled = unread & ~np.isnan(text.sizes(text.substitute(spelt, r"[^ -~]", "")))
+            require_cells(spelt, ~garbled, f"a number; if the file is not in {self.encoding}, set `encoding`")
+        return numbers.to_numpy()[codes], unread[codes]
+
+    def as_days(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Like `as_numbers`, for dates, times and durations."""
+        if (days := dates.typed_days(self.frame[name])) is not None:
+            return days, np.zeros(len(days), bool)
+        codes, spelt = self.spellings(name)
+        days = dates.to_days(spelt)
+        return days[codes], (np.isnan(days) & ~text.is_missing(spelt).to_numpy(bool))[codes]
 
     def spellings(self, name: str) -> tuple[np.ndarray, pd.Series]:
         """[rows] Each cell's position among the column's distinct texts; and those texts, tidied."""
@@ -94,19 +126,11 @@ class Columns:
         return cells.fillna("")
 
     def categories(self, name: str, exact: bool = False) -> Categories:
-        """The distinct values. 1 and 1.0 are one, and so are "Low" and "low" unless the spelling is to be `exact`."""
+        """The distinct values, in alphabetical order. "Low" and "low" are one unless the spelling is to be `exact`."""
         codes, spelt = self.spellings(name)
-        numbers, missing = text.to_numbers(spelt, self.decimal), text.is_missing(spelt)
-        if numbers.notna().any() and (numbers.notna() | missing).all() and not exact:
-            self.require(name, ~np.isinf(numbers.to_numpy())[codes], "a finite number")
-            keys, spelt = numbers, spelt.str.replace(r"^([+-]?\d+)[.,]0+$", r"\1", regex=True)
-            if numbers.abs().max() >= 2**53:  # a float no longer tells such codes apart
-                keys = spelt.mask(missing)
-        else:
-            keys = spelt.str.normalize("NFKC").str.lower().str.replace(r"(\pL)\.$", r"\1", regex=True)
-            keys = keys.mask(spelt.str.lower().isin(text.BLANKS))
-            if exact or keys.nunique() == 1:  # as with the genotypes AA, Aa and aa
-                keys = spelt.mask(spelt.eq("") if exact else keys.isna())
+        keys = text.loosely(spelt).mask(spelt.str.lower().isin(text.BLANKS))
+        if exact or keys.nunique() == 1:  # as with the genotypes AA, Aa and aa
+            keys = spelt.mask(spelt.eq("") if exact else keys.isna())
         groups, _ = keys.factorize(sort=True)
         counts = np.bincount(codes, minlength=len(spelt))
         spellings = pd.DataFrame({"group": groups, "text": spelt, "count": counts})[groups >= 0]
@@ -118,7 +142,11 @@ class Columns:
 
 
 def read_columns(
-    source: Any, named: Iterable[str] = (), sheet: str | None = None, decimal: str | None = None
+    source: Any,
+    named: Iterable[str] = (),
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Columns:
     """Read a path, a DataFrame, a mapping from names to columns, or an array [rows, columns].
 
@@ -126,21 +154,28 @@ def read_columns(
         named: columns that must be there, by which the header and the sheet are found.
         sheet: which of a workbook's.
         decimal: the decimal mark, where the numbers do not show it.
+        encoding: of a text file.
     """
     if not isinstance(source, str | os.PathLike):
-        frame, notes = layout.with_names(as_frame(source))
-        return Columns(frame, decimal or ".", notes)
+        return _of_frame(as_frame(source), decimal)
     path = Path(source).expanduser()
     with sheets.reading(path):
         if path.is_file() and _starts_with(path, PARQUET_SIGNATURE):
-            frame = pd.read_parquet(path)
-            return read_columns(frame.set_axis(range(1, len(frame) + 1)), decimal=decimal)
-    found = sheets.read_sheets(path)
+            return _of_frame(as_frame(pd.read_parquet(path)), decimal, first_row=1)
+    found = sheets.read_sheets(path, encoding=encoding, decimal=decimal)
     try:
         chosen, frame, notes = layout.find_table(found, list(named), sheet)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Columns(frame, decimal or _decimal_mark(frame, chosen.separator), notes)
+    return Columns(frame, decimal or _decimal_mark(frame, chosen.separator), notes, chosen.encoding, chosen.guessed)
+
+
+def _of_frame(frame: pd.DataFrame, decimal: str | None, first_row: int | None = None) -> Columns:
+    """An index with a name is a column too."""
+    index = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    rows = frame.index if first_row is None else pd.RangeIndex(first_row, first_row + len(frame))
+    frame, notes = layout.with_names((frame.reset_index(index) if index else frame).set_axis(rows))
+    return Columns(frame, decimal or ".", notes, index=tuple(frame.columns[: len(index)]))
 
 
 def _decimal_mark(frame: pd.DataFrame, separator: str | None) -> str | None:
@@ -162,7 +197,7 @@ def as_frame(data: Any, **given: Sequence[Any] | np.ndarray) -> pd.DataFrame:
                 [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame], axis=1
             )
         else:
-            array = data.toarray() if hasattr(data, "toarray") else np.asarray(data)
+            array = dense("data", data) if hasattr(data, "toarray") else np.asanyarray(data)
             if array.ndim != 2:
                 raise ValueError(f"its shape is {array.shape}, not [rows, columns]")
             frame = pd.DataFrame(array, copy=False).add_prefix("x")
@@ -173,7 +208,9 @@ def as_frame(data: Any, **given: Sequence[Any] | np.ndarray) -> pd.DataFrame:
             raise InputError(f"{name} has shape {np.shape(column)}, but the data have {len(frame)} rows")
         if name in frame.columns:
             raise InputError(f"{name} is given as an array, but the data have a column of that name too")
-        frame[name] = np.asarray(column)
+        column = column.to_pandas() if hasattr(column, "to_pandas") else column
+        # Its type and its mask say what its values are.
+        frame[name] = pd.Series(column if hasattr(column, "isna") else np.asanyarray(column)).array
     return frame
 
 

@@ -72,11 +72,11 @@ TEENS_AS_DATE = re.compile(
 SYNONYMS = {"m": "male", "f": "female", "90": "90+", "90.0": "90+"}
 
 
-def read_patients(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
+def read_patients(path: str | Path, encoding: str | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Return the covariates [patients, 93] and dose classes [patients] of those whose dose is known."""
-    grids = [sheet.cells for sheet in sheets.read_sheets(path, LARGEST_FILE)]
+    grids = [sheet.cells for sheet in sheets.read_sheets(path, LARGEST_FILE, encoding)]
     try:
-        features, doses = _find_patients([sheets.tidy_grid(grid[~sheets.is_note(grid)]) for grid in grids])
+        features, doses = _find_patients(list(map(_without_notes, grids)))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if len(doses) != PATIENTS:  # nothing else shows that whole rows were lost or repeated
@@ -96,6 +96,10 @@ def covariate_names() -> tuple[str, ...]:
         *((name, f"{name} is missing")[each] for name, kept in YES_OR_NO.items() for each in kept),
         *indicators(GENOTYPES),
     )
+
+
+def _without_notes(grid: pd.DataFrame) -> pd.DataFrame:
+    return sheets.tidy_grid(grid[(sheets.filled_cells(grid, most=2) == 2) & ~sheets.is_comment(grid)])
 
 
 def _find_patients(grids: list[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,33 +3,32 @@
 import contextlib
 import csv
 import io
+import itertools
 import mmap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 from bs4 import UnicodeDammit
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
+from jaxbandit.data import workbooks
 from jaxbandit.data.cells import TEXT, tidy
+from jaxbandit.machine import available_memory
 from jaxbandit.settings import InputError
 
 MOST_CELLS = 5 * 10**7  # that are handled one by one: a workbook's, and those of rows of uneven length
 MEMORY_PER_BYTE = 4  # of a file, while it is read
-WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SEPARATORS = ";\t|, "  # a tie goes to the first, as commas and spaces also occur inside cells
 WIDE = 20  # cells in a row, beyond which more say nothing of the separator
 OPENING = 2**20  # bytes that show how a file is laid out
 BLOCK = 2**22  # bytes that a core parses at a time
-# ISO's and DOS's code pages. A Windows file of numbers is easily taken for one of them, and would lose its € or °.
-BYGONE_ENCODINGS = [f"iso-8859-{part}" for part in range(1, 17)]
-BYGONE_ENCODINGS += [f"cp{page}" for page in (437, 720, 737, 775, *range(850, 870), 1006, 1125)]
 
 
 class Sheet(NamedTuple):
@@ -40,23 +39,41 @@ class Sheet(NamedTuple):
 
     name: str
     cells: pd.DataFrame
-    separator: str | None  # None in a workbook
+    separator: str | None = None  # None in a workbook
+    encoding: str | None = None  # likewise
+    guessed: bool = False  # whether neither the file nor the user made that certain
+    merged: Sequence[workbooks.Area] = ()
 
 
-def read_sheets(path: str | Path, largest: int | None = None) -> list[Sheet]:
+def read_sheets(
+    path: str | Path, largest: int | None = None, encoding: str | None = None, decimal: str | None = None
+) -> list[Sheet]:
     """The sheets that hold anything, from a file of at most `largest` bytes or else what memory allows."""
-    largest = largest or psutil.virtual_memory().total // MEMORY_PER_BYTE
     with reading(path):
-        file = Path(path).expanduser()
-        if (size := file.stat().st_size) > largest:
-            raise ValueError(f"it is larger than {largest // 2**20:,} MiB")
-        with file.open("rb") as stream:
-            # A pipe has no size, and cannot be mapped.
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else stream.read(largest)
-        sheets = _workbook(content[:]) if content[:4] in WORKBOOK_SIGNATURES else [_delimited(content)]
+        content = _content(Path(path).expanduser(), largest or available_memory() // MEMORY_PER_BYTE)
+        if content[:4] in workbooks.SIGNATURES:
+            opened = workbooks.open_sheets(content[:])
+            sheets = [Sheet(each.name, _grid(workbooks.rows_of(each, decimal)), merged=areas) for each, areas in opened]
+        else:
+            sheets = [_delimited(content, encoding)]
         if not (sheets := [sheet for sheet in sheets if filled_cells(sheet.cells, most=1).any()]):
             raise ValueError("it is empty")
     return sheets
+
+
+def _content(file: Path, largest: int) -> bytes | mmap.mmap:
+    with file.open("rb") as stream:
+        if compression := COMPRESSIONS.get(file.suffix.lower()):
+            unpacked = pa.CompressedInputStream(stream, compression)
+            blocks = itertools.islice(iter(lambda: unpacked.read(BLOCK), b""), 1 + largest // BLOCK)
+            content: bytes | mmap.mmap = b"".join(blocks)
+        elif file.stat().st_size:
+            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        else:  # a pipe has no size, and cannot be mapped
+            content = stream.read(largest + 1)
+    if len(content) > largest:
+        raise ValueError(f"it is larger than {largest // 2**20:,} MiB")
+    return content
 
 
 @contextlib.contextmanager
@@ -68,7 +85,7 @@ def reading(path: str | Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except CalamineError as error:
         raise InputError(f"cannot read {path}: it is a damaged workbook, or an archive to unpack ({error})") from None
-    except (ValueError, csv.Error, pa.ArrowException) as error:
+    except (ValueError, LookupError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
@@ -82,11 +99,9 @@ def filled_cells(cells: pd.DataFrame, most: int) -> np.ndarray:
     return counts
 
 
-def is_note(cells: pd.DataFrame) -> np.ndarray:
-    """[rows] Whether a row is empty, holds a lone cell such as a title, or starts as a comment."""
-    return (filled_cells(cells, most=2) < 2) | cells.iloc[:, 0].fillna("").str.lstrip().str.startswith("# ").to_numpy(
-        bool
-    )
+def is_comment(cells: pd.DataFrame) -> np.ndarray:
+    """[rows] Whether a row starts as a comment does."""
+    return cells.iloc[:, 0].fillna("").str.lstrip().str.startswith("# ").to_numpy(bool)
 
 
 def tidy_grid(cells: pd.DataFrame) -> pd.DataFrame:
@@ -117,22 +132,8 @@ def require_aligned_rows(rows: pd.DataFrame, needed: int) -> None:
         raise InputError(f"row {row} has {lengths[row]} cells, where most have {usual}; it is cut off or shifted")
 
 
-def _workbook(content: bytes) -> list[Sheet]:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
-    for last_row, last_column in (sheet.end for sheet in sheets if sheet.end):
-        _require_size(last_row + 1, last_column + 1)
-    texts = [[list(map(_as_shown, row)) for row in sheet.to_python(skip_empty_area=False)] for sheet in sheets]
-    return [Sheet(each.name, _grid(dict(enumerate(rows, 1))), None) for each, rows in zip(sheets, texts, strict=True)]
-
-
-def _as_shown(cell: object) -> str:
-    """A workbook holds whole numbers as floats. Their ".0" would be taken for a sign of decimal points."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-
-def _delimited(content: bytes | mmap.mmap) -> Sheet:
-    content = _as_utf8(content)
+def _delimited(content: bytes | mmap.mmap, encoding: str | None) -> Sheet:
+    content, found = _as_utf8(content, encoding)
     opening = content[: max(OPENING, 8 * _line_bytes(content))].decode(errors="ignore").splitlines(keepends=True)[:300]
     lengths = {each: Counter(map(len, _split("".join(opening), each))) for each in SEPARATORS}
 
@@ -145,16 +146,21 @@ def _delimited(content: bytes | mmap.mmap) -> Sheet:
     if not layouts:
         raise ValueError("it is empty")
     separator, width = max(layouts, key=lambda layout: evenness(*layout))
-    return Sheet("", _parse(content, separator, width), separator)
+    guessed = encoding is None and not found.startswith("utf")
+    return Sheet("", _parse(content, separator, width), separator, found, guessed)
 
 
-def _as_utf8(content: bytes | mmap.mmap) -> bytes | mmap.mmap:
-    """No copy is kept of a file that is UTF-8 already, as Arrow can parse it where it lies."""
-    decoded = UnicodeDammit(content[:], user_encodings=["utf-8"], exclude_encodings=BYGONE_ENCODINGS)
-    text = decoded.unicode_markup or ""
+def _as_utf8(content: bytes | mmap.mmap, encoding: str | None) -> tuple[bytes | mmap.mmap, str]:
+    """With the encoding that it had. No copy is kept of UTF-8, as Arrow can parse it where it lies."""
+    if encoding:
+        return str(content, encoding).encode(), encoding
+    decoded = UnicodeDammit(content[:], user_encodings=["utf-8"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if text and (decoded.contains_replacement_characters or "\0" in text[:4]):
-        raise ValueError("it is neither text nor a workbook, or its encoding is unclear; save it as CSV in UTF-8")
-    return content if decoded.original_encoding == "utf-8" else text.encode()
+        raise ValueError(
+            "it is neither text nor a workbook, or its encoding is unclear; set `encoding`, or save it as CSV in UTF-8"
+        )
+    return content if encoding == "utf-8" else text.encode(), encoding
 
 
 def _parse(content: bytes | mmap.mmap, separator: str, width: int) -> pd.DataFrame:
@@ -183,9 +189,8 @@ def _parse(content: bytes | mmap.mmap, separator: str, width: int) -> pd.DataFra
     cells.index = np.delete(np.arange(1, len(cells) + len(uneven) + 1), [number - 1 for number in uneven])
     cells.columns = range(1, width + 1)
     if quoted and width > 1:
-        swallowing = cells[width].str.contains("\n", regex=False) & (
-            cells[width].str.count(f"[{separator}]") >= width - 1
-        )
+        swallowing = cells[width].str.contains("\n", regex=False)
+        swallowing &= cells[width].str.count(f"[{separator}]") >= width - 1
         if swallowing.any():
             raise ValueError(f"row {swallowing.idxmax()} opens a quotation mark that it does not close")
     if not uneven:

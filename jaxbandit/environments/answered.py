@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.environments.base import FoldedRound
+from jaxbandit.environments.base import ROW_GROUPS, FoldedRound
 from jaxbandit.environments.dataset import Dataset, derived
 from jaxbandit.problem import Problem
 from jaxbandit.settings import Data
@@ -28,32 +28,38 @@ class Answered(Dataset):
     noise: Data = derived()
     parameters: Data = derived()  # [arms, dim] each arm's least squares on all rows
     folds: Data = derived()  # [folds, arms, dim] the same without one fold of the rows
-    row_folds: Data = derived()  # [rows]
+    row_groups: Data = derived()  # [rows] each fold is made of whole groups
+
+    @property
+    def row_folds(self) -> np.ndarray:
+        return self.row_groups % FOLDS
 
     def problem(self, instance: Array | None) -> Problem:
         told = {"noise": self.noise, "parameters": self.parameters, "folds": self.folds}
-        return Problem("per-arm", self.payoffs.shape[1], self.matrix.shape[1], intercept=self.intercept, **told)
+        named = {"intercept": self.intercept, "labels": self.arm_names, "schema": self.schema}
+        return Problem("per-arm", self.payoffs.shape[1], self.matrix.shape[1], **told, **named)
 
     def draw(self, instance: Array | None, key: Array, t: Array) -> FoldedRound:
         row = self.row(instance, key, t)
         rewards = jnp.asarray(self.payoffs, float)[jnp.asarray(self.outcomes)[row]]
-        return FoldedRound(jnp.asarray(self.matrix, float)[row], rewards, rewards, jnp.asarray(self.row_folds)[row])
+        group = jnp.asarray(self.row_groups)[row]
+        return FoldedRound(jnp.asarray(self.matrix, float)[row], rewards, rewards, group % FOLDS, group)
 
 
 def answers(matrix: np.ndarray, payoffs: np.ndarray, outcomes: np.ndarray) -> dict[str, Any]:
     """The derived fields of `Answered`, but for the matrix."""
     rows, dim = matrix.shape
-    row_folds = (np.random.RandomState(0).permutation(rows) % FOLDS).astype(np.int32)
+    row_groups = (np.random.RandomState(0).permutation(rows) % ROW_GROUPS).astype(np.int32)
     # A reward that stays within a range is subgaussian with half of it.
     fields = {
         "payoffs": payoffs,
         "outcomes": outcomes,
-        "row_folds": row_folds,
+        "row_groups": row_groups,
         "noise": np.ptp(payoffs, axis=0).max() / 2,
     }
     if min(rows, dim) > LARGEST_FIT:
         return fields | {"parameters": None, "folds": None}
-    fits = (_tall_fits if rows > dim else _wide_fits)(matrix, payoffs, outcomes, row_folds)
+    fits = (_tall_fits if rows > dim else _wide_fits)(matrix, payoffs, outcomes, row_groups % FOLDS)
     return fields | {"parameters": fits[-1], "folds": fits[:-1]}
 
 

@@ -9,6 +9,8 @@ from jax import Array
 from jaxbandit.problem import Problem
 from jaxbandit.settings import Count, Index, Tree
 
+ROW_GROUPS = 40  # into which data are dealt, to show how much a result owes to the rows that they happen to hold
+
 
 class Round(NamedTuple):
     context: Array  # [dim] or [arms, dim]
@@ -23,6 +25,7 @@ class FoldedRound(NamedTuple):
     means: Array
     rewards: Array
     fold: Array  # [] which of them never saw this row
+    group: Array  # [] the row's, of `ROW_GROUPS`
 
 
 class LoggedRound(NamedTuple):
@@ -71,6 +74,11 @@ class Environment(Tree):
         return None
 
     @property
+    def arm_names(self) -> tuple[str, ...] | None:
+        """If the arms have names of their own."""
+        return self.labels
+
+    @property
     def feature_names(self) -> tuple[str, ...] | None:
         """If the features have names of their own."""
         return None
@@ -91,6 +99,13 @@ class Environment(Tree):
 
     def check_horizon(self, horizon: int) -> None:
         """Raise an InputError if there are not that many rounds."""
+
+    def check_replay(self, needed: bool) -> None:
+        """Raise an InputError if this is a log on which policies cannot be played."""
+
+    def bare(self) -> Self:
+        """A copy for compiling, without what only describes it, so that other data of its shape share its programs."""
+        return self
 
     def numbers_per_round(self, problem: Problem) -> int:
         """Roughly how many numbers `draw` makes, for planning memory."""

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.environments.base import Environment
-from jaxbandit.settings import Data, InputError, require_known
+from jaxbandit.settings import Data, InputError, is_built_in, require_known
 
 Sample = Literal["shuffle", "bootstrap", "in-order"]
 SHUFFLE_STEPS = 32  # each leaves a row in place with probability 1/2
@@ -28,6 +29,7 @@ class Dataset(Environment):
     _: dataclasses.KW_ONLY
     matrix: Data = derived()  # [rows, dim] the contexts
     subset: Data = derived()  # the rows in use, if not all
+    schema: Data = derived()  # a digest of the encoding, if there is one
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,10 +45,22 @@ class Dataset(Environment):
             require_known("setting", name, self.defaults())
         other = copy.copy(self)
         vars(other).update(changes)
-        if set(changes) <= {"sample", *Environment.defaults()}:
+        if other.reads_as(self, changes):
             Environment.__post_init__(other)
         else:
             other.__post_init__()
+        return other
+
+    def reads_as(self, other: Self, changed: Iterable[str]) -> bool:
+        return set(changed) <= {"sample", *Environment.defaults()}
+
+    def bare(self) -> Self:
+        if not is_built_in(self):  # a subclass may read anything
+            return self
+        leaves, static = self._names()
+        other = object.__new__(type(self))
+        vars(other).update(dict.fromkeys(static), **{name: vars(self)[name] for name in (*leaves, "sample")})
+        vars(other)["schema"] = None
         return other
 
     @property

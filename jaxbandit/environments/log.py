@@ -2,23 +2,26 @@
 
 import numbers
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from msgspec import Meta
 
 from jaxbandit import random
+from jaxbandit.arrays import blurred, float_type
 from jaxbandit.environments.base import LoggedRound
 from jaxbandit.environments.dataset import Sample, derived
+from jaxbandit.environments.propensities import rejection_sampling, too_heavy
 from jaxbandit.environments.table import LARGEST_REWARD
-from jaxbandit.environments.user_table import Names, UserTable
+from jaxbandit.environments.user_table import UserTable
 from jaxbandit.problem import Problem
 from jaxbandit.settings import Arms, Data, InputError, checked
 
 if TYPE_CHECKING:
-    from jaxbandit.data.columns import Columns
+    from jaxbandit.data.columns import Categories, Columns
 
 COLUMNS = ("arm", "reward", "propensity")
 LEAST_PROPENSITY = 1e-30
@@ -40,6 +43,8 @@ class Log(UserTable):
         uniform: state that every arm had the same chance, so that no propensities are needed.
         arms: the arm column's values in the order to give the arms, or their number if they are 0, 1, 2 and so on.
             By default those that occur: numbers by size, and words by alphabet.
+        reward_range: the least and the most that a reward can be. By default those in the log, or 0 and 1.
+        least_propensity: replay keeps every row with a smaller one, which gives more rows and some bias.
         sample: go through the rows in an order of each trial's own ("shuffle") or "in-order"; or draw them with
             replacement ("bootstrap"), which flatters a policy that can remember rows.
 
@@ -57,7 +62,11 @@ class Log(UserTable):
     uniform: bool = False
     arms: Any = None
     sample: Sample = "shuffle"
-    arm_names: Names = derived(())
+    reward_range: tuple[float, float] | None = None
+    least_propensity: Annotated[float, Meta(gt=0, le=1)] | None = None
+    bounds: tuple[float, float] = derived((0.0, 1.0))  # of the rewards
+    replay_fault: str | None = derived()
+    propensity_fault: str | None = derived()
     played: Data = derived()  # [rows]
     paid: Data = derived()  # [rows]
     chances: Data = derived()  # [rows]
@@ -75,38 +84,63 @@ class Log(UserTable):
 
     @classmethod
     def holds_array(cls, name: str) -> bool:
-        return name in COLUMNS or super().holds_array(name)
+        return name in (*COLUMNS, "reward_range") or super().holds_array(name)
 
     def load(self) -> dict[str, Any]:
-        from jaxbandit.data.features import respelt, some
-        from jaxbandit.data.labels import read_label
+        from jaxbandit.data.labels import describe
+        from jaxbandit.data.notes import all_or_faults
 
         table = self.read([self.arm, self.reward, self.propensity])
         arm, reward, propensity = table.find(self.arm), table.find(self.reward), self._propensity_column(table)
         reserved = [arm, reward] if propensity is None else [arm, reward, propensity]
         if len(set(reserved)) < len(reserved):
             raise InputError(f"arm, reward and propensity must be different columns, not {reserved}")
-        # Rows are refused and not left out, as which ones lack a value may well depend on the reward.
-        exact = arm in map(table.find, self.categorical)
-        table.require(arm, table.categories(arm, exact).codes >= 0, "the arm that was played")
-        _, (played, names, merged), _ = read_label(table, arm, self.arms, exact)
-        paid = table.numbers(reward)
-        table.require(reward, np.abs(paid) <= LARGEST_REWARD, f"a reward, of size at most {LARGEST_REWARD:g}")
-        chances, counts = self._chances(table, propensity, len(names)), np.bincount(played, minlength=len(names))
+        is_greedy = propensity and np.all(table.as_numbers(propensity)[0] == 1)  # a feature may then fix the reward
+        answers = {} if is_greedy else {"reward": table.as_numbers(reward)[0]}
+        label, paid, given, encoded = all_or_faults(
+            [
+                lambda: self._played(table, arm),
+                lambda: self._rewards(table, reward),
+                lambda: self._propensities(table, propensity),
+                lambda: self.encoded(table, reserved, answers),
+            ]
+        )
+        arms, counts = len(label.names), np.bincount(label.codes, minlength=len(label.names))
+        chances = self._uniform(table, propensity, given, arms) if self.uniform else given
+        sampling = rejection_sampling(chances, int(np.sum(counts > 0)), self.least_propensity)
+        bounds = self.reward_range or ((0.0, 1.0) if np.isin(paid, (0, 1)).all() else (paid.min(), paid.max()))
 
-        listed = [f"{name[:25]} (arm {number}, {counts[number]:,} rows)" for number, name in enumerate(names)]
-        spread = f"from {chances.min():.3g} to {chances.max():.3g}"
-        notes = [
-            f"{arm}: the arm played: {some(listed, most=12)}{respelt(merged)}",
-            f"{reward}: the reward, with mean {paid.mean():.4g}",
-            f"logging was uniform over {len(names)} arms"
-            if self.uniform
-            else f"{propensity}: the propensity, {spread}",
-            f"replay: a policy matches about {chances.min() * len(table):,.0f} of the {len(table):,} rows",
-        ]
-        fields = {"played": played, "paid": paid, "chances": chances, "least_chance": chances.min()}
-        fields["noise"] = np.ptp(paid) / 2  # a reward is subgaussian with half its range
-        return self.encoded(table, reserved, notes) | fields | {"arm_names": names, "logged": counts > 0}
+        notes = {arm: f"the arm played: {describe(label)}", reward: f"the reward, with mean {paid.mean():.4g}"}
+        logging = f"uniform over {arms} arms" if self.uniform else f"from {chances.min():.3g} to {chances.max():.3g}"
+        notes[propensity or "logging"] = f"the propensity, {logging}"
+        fields = self.fields(table, encoded, label.names, notes)
+        return fields | {
+            "remarks": (*fields["remarks"], sampling.note),
+            "played": label.codes,
+            "paid": paid,
+            "chances": chances,
+            "least_chance": np.float64(sampling.least),
+            "noise": np.ptp(paid) / 2,  # a reward is subgaussian with half its range
+            "logged": counts > 0,
+            "bounds": tuple(map(float, bounds)),
+            "replay_fault": sampling.fault,
+            "propensity_fault": _propensity_fault(label, chances),
+        }
+
+    def _played(self, table: "Columns", name: str) -> "Categories":
+        """Rows are refused and not left out, as which ones lack a value may well depend on the reward."""
+        label = self.read_arms(table, name, self.arms)
+        table.require(name, label.codes >= 0, "the arm that was played")
+        return label
+
+    def _rewards(self, table: "Columns", name: str) -> np.ndarray:
+        paid, (low, high) = table.numbers(name), self.reward_range or (-LARGEST_REWARD, LARGEST_REWARD)
+        if not -LARGEST_REWARD <= low < high <= LARGEST_REWARD:
+            raise InputError(f"reward_range must rise, and have a size of at most {LARGEST_REWARD:g}")
+        table.require(name, (low <= paid) & (paid <= high), f"a reward from {low:g} to {high:g}")
+        if blurred(paid, float_type()):
+            raise InputError(f"column {name!r} varies too little for its size to be held in {float_type()}; centre it")
+        return paid
 
     def _propensity_column(self, table: "Columns") -> str | None:
         try:
@@ -119,15 +153,27 @@ class Log(UserTable):
                 "or set `uniform` to true if every arm had the same chance"
             ) from None
 
-    def _chances(self, table: "Columns", name: str | None, arms: int) -> np.ndarray:
+    def _propensities(self, table: "Columns", name: str | None) -> np.ndarray | None:
+        given = None if name is None else table.numbers(name)
+        if name is not None and given is not None and not self.uniform:
+            table.require(name, (given >= LEAST_PROPENSITY) & (given <= 1), "a propensity above 0 and at most 1")
+        return given
+
+    def _uniform(self, table: "Columns", name: str | None, given: np.ndarray, arms: int) -> np.ndarray:
         if name is not None:
-            given = table.numbers(name)
-            if not self.uniform:
-                table.require(name, (given >= LEAST_PROPENSITY) & (given <= 1), "a propensity above 0 and at most 1")
-                return given
             agrees = np.isnan(given) | ((given > 0) & np.isclose(given, 1 / arms, atol=ROUNDING))
             table.require(name, agrees, f"{1 / arms:.3g}, as `uniform` is set and there are {arms} arms")
         return np.full(len(table), 1 / arms)
+
+    def check_propensities(self) -> None:
+        if self.propensity_fault:
+            raise InputError(self.propensity_fault)
+
+    def check_replay(self, needed: bool) -> None:
+        """Unless the replay is `needed`, one that is impossible gives no value, and the notes say why."""
+        self.check_propensities()
+        if self.replay_fault and needed:
+            raise InputError(self.replay_fault)
 
     def rows(self) -> LoggedRows:
         """The rows in use, as a policy sees them."""
@@ -135,7 +181,8 @@ class Log(UserTable):
         return every if self.subset is None else LoggedRows(*(column[self.subset] for column in every))
 
     def problem(self, instance: Any = None) -> Problem:
-        return Problem("per-arm", len(self.arm_names), self.matrix.shape[1], noise=self.noise, intercept=True)
+        named = {"intercept": True, "labels": self.arm_names, "schema": self.schema}
+        return Problem("per-arm", len(self.logged), self.matrix.shape[1], noise=self.noise, **named)
 
     def draw(self, instance: Array | None, key: Array, t: Array) -> LoggedRound:
         row_key, coin_key = jax.random.split(key)
@@ -146,3 +193,13 @@ class Log(UserTable):
         # Every arm in every context is then logged and kept with the same chance, which is the least.
         kept = random.uniform(coin_key) * chance <= self.least_chance
         return LoggedRound(context, arm, reward, kept, jnp.asarray(self.logged))
+
+
+def _propensity_fault(label: "Categories", chances: np.ndarray) -> str | None:
+    if not (heavy := too_heavy(1 / chances, label.codes)).any():
+        return None
+    weight = np.mean((label.codes == heavy.argmax()) / chances)
+    return (
+        f"the propensities cannot be true: arm {label.names[heavy.argmax()]!r} has the mean weight {weight:.3g}, where "
+        "it must be near 1. A row's propensity is the chance of the arm that was played in that row"
+    )

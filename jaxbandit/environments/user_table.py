@@ -1,21 +1,25 @@
 """The settings that say how to read a user's own rows, for tables and logs alike."""
 
+import functools
 import html
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from jaxbandit.arrays import float_type
 from jaxbandit.environments.dataset import Dataset, derived
-from jaxbandit.settings import InputError
+from jaxbandit.settings import InputError, Size
 
 if TYPE_CHECKING:
     from jaxbandit.data.columns import Categories, Columns
+    from jaxbandit.data.encoding import Encoded, Encoding
 
 Names = tuple[str, ...]
 MOST_NOTES = 30  # in a notebook
+FIT_ROWS = 20, 1000  # the least and the most that a quarter of the rows may be, to fit an encoding in order
 
 
 class UserTable(Dataset):
@@ -29,6 +33,10 @@ class UserTable(Dataset):
         standardise: give each numeric column mean 0 and standard deviation 1.
         sheet: which of a workbook's, if several fit.
         decimal: the decimal mark, if the numbers do not show it.
+        encoding: of a text file, if the guess is wrong.
+        fit_rows: means, medians and categories come from this many first rows. By default they come from all, or
+            with sample="in-order" from the first quarter: at least 20 rows, and at most 1000.
+        like: another table or log, whose features and arms these rows are to have.
     """
 
     lists: ClassVar[Names] = ("features", "drop", "categorical")  # settings that hold names
@@ -42,7 +50,11 @@ class UserTable(Dataset):
     standardise: bool = True
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    fit_rows: Size | None = None
+    like: Any = None
     names: Names = derived(())  # of the features
+    arm_names: Names = derived(())
     remarks: Names = derived(())
 
     def __post_init__(self) -> None:
@@ -60,6 +72,10 @@ class UserTable(Dataset):
             own["_frame"], own["data"] = as_frame(self.data), None
         if self.path is None and "_frame" not in own:
             raise InputError(f"{self.kind} needs the setting 'path', or from Python `data`")
+        if self.like is not None:
+            if not isinstance(self.like, UserTable):
+                raise InputError(f"like must be a Table or a Log, not {self.like!r}")
+            own["_like"], own["like"] = (self.like.fitted, self.like.arm_names), None
         self.adopt_arrays()
         for name in self.lists:
             if (value := own[name]) is not None:
@@ -85,6 +101,9 @@ class UserTable(Dataset):
         own["_adopted"] = (*adopted, name)
         return name
 
+    def reads_as(self, other: Self, changed: Iterable[str]) -> bool:
+        return super().reads_as(other, changed) and (self._sample == "in-order") == (other._sample == "in-order")
+
     @classmethod
     def holds_array(cls, name: str) -> bool:
         return name in cls.lists or super().holds_array(name)
@@ -96,19 +115,56 @@ class UserTable(Dataset):
         named, source = [*named, *(self.features or ())], self.path
         if source is None:  # an array that another has replaced is no feature
             source = vars(self)["_frame"].drop(columns=list(set(vars(self).get("_adopted", ())) - set(named)))
-        return read_columns(source, named, self.sheet, self.decimal)
+        return read_columns(source, named, self.sheet, self.decimal, self.encoding)
 
-    def encoded(
-        self, table: "Columns", reserved: Iterable[str], notes: Iterable[str] = (), label: "Categories | None" = None
-    ) -> dict[str, Any]:
-        """The derived fields that hold the features. `notes` say what became of the `reserved` columns."""
-        from jaxbandit.data.features import encode
+    def read_arms(self, table: "Columns", name: str, arms: Names | None) -> "Categories":
+        from jaxbandit.data.labels import read_label
 
-        matrix, names, more = encode(
-            table, reserved, self.features, self.drop, self.categorical, self.standardise, label
-        )
-        size = f"{self.path or 'data'}: {len(matrix):,} rows; {len(names):,} features, with an unpenalised intercept"
-        return {"matrix": matrix, "names": names, "remarks": (size, *notes, *more, *table.notes)}
+        if arms is None and "_like" in vars(self):
+            arms = vars(self)["_like"][1]
+        return read_label(table, name, arms, exact=name in map(table.find, self.categorical))
+
+    def encoded(self, table: "Columns", reserved: Iterable[str], answers: Mapping[str, np.ndarray]) -> "Encoded":
+        """The features: the columns named as such, or else all but those `reserved` and those to `drop`."""
+        from jaxbandit.data import encoding
+        from jaxbandit.data.notes import all_or_faults
+
+        def found(names: Iterable[str]) -> list[str]:
+            return all_or_faults(functools.partial(table.find, name) for name in names)
+
+        if "_like" in vars(self):
+            return vars(self)["_like"][0].apply(table, float_type())
+        reserved, named = set(reserved), found(self.features or ())
+        if both := reserved.intersection(named):
+            raise InputError(f"column {min(both)!r} cannot be a feature, as it is part of the answer")
+        unused = reserved.union(found(self.drop))
+        names = [each for each in dict.fromkeys(table.names if self.features is None else named) if each not in unused]
+        how: Any = {"categorical": found(self.categorical), "vouched": named, "answers": answers}
+        return encoding.fit(table, names, float_type(), standardise=self.standardise, rows=self._fit_rows(table), **how)
+
+    def _fit_rows(self, table: "Columns") -> int:
+        usual = int(np.clip(len(table) // 4, *FIT_ROWS)) if self._sample == "in-order" else len(table)
+        return min(len(table), self.fit_rows or usual)
+
+    def fields(self, table: "Columns", encoded: "Encoded", arms: Names, notes: Mapping[str, str]) -> dict[str, Any]:
+        """The derived fields that all tables have. `notes` say what became of the columns that are no features."""
+        fitted, matrix, more = encoded
+        text = f"; read as {table.encoding}" + " (guessed; if names look wrong, set `encoding`)" * table.guessed
+        size = f"{len(matrix):,} rows; {matrix.shape[1]:,} features, with an unpenalised intercept"
+        remarks = [f"{self.path or 'data'}: {size}{text if table.encoding else ''}"]
+        remarks += [f"{name}: {note}" for name, note in {**notes, **more}.items()]
+        remarks += [f"{name}: left out, as asked" for name in table.names if name not in notes and name not in more]
+        if "_like" in vars(self):
+            remarks.append("Means, medians and categories are those of the table named as `like`")
+        elif (rows := self._fit_rows(table)) < len(table):
+            remarks.append(f"Means, medians and categories come from the first {rows:,} rows; `fit_rows` sets how many")
+        described = {"names": fitted.names, "arm_names": arms, "remarks": (*remarks, *table.notes)}
+        return {"matrix": matrix, "schema": fitted.digest(arms), "_fitted": fitted, **described}
+
+    @property
+    def fitted(self) -> "Encoding":
+        """How columns became features."""
+        return vars(self)["_fitted"]
 
     @property
     def feature_names(self) -> Names:

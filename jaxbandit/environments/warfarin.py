@@ -1,7 +1,7 @@
 """The first dose of warfarin as a three-armed bandit."""
 
 import os
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -19,6 +19,7 @@ class Warfarin(Answered):
         sample: draw patients with replacement ("bootstrap", as in the paper), or go through them once.
         scaling: leave the columns "raw", or scale each patient's row to unit length ("unit-rows").
         reward: what the right dose pays. A wrong one pays 1 less.
+        encoding: of a text file, if the guess is wrong.
     """
 
     kind = "warfarin"
@@ -27,6 +28,7 @@ class Warfarin(Answered):
     sample: Literal["bootstrap", "shuffle", "in-order"] = "bootstrap"
     scaling: Literal["raw", "unit-rows"] = "raw"
     reward: Literal[0, 1] = 0
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.path, os.PathLike):
@@ -36,7 +38,7 @@ class Warfarin(Answered):
     def load(self) -> dict[str, Any]:
         from jaxbandit.data.iwpc import read_patients  # loads pandas
 
-        features, doses = read_patients(self.path)
+        features, doses = read_patients(self.path, self.encoding)
         if self.scaling == "unit-rows":
             features = features / np.linalg.norm(features, axis=1, keepdims=True)
         payoffs = np.eye(len(DOSES)) - 1 + self.reward
@@ -67,10 +69,6 @@ class Warfarin(Answered):
     @property
     def natural_horizon(self) -> None:
         """The paper draws patients for as many rounds as it likes."""
-
-    def split(self) -> tuple[Self, Self]:
-        """One pass is a pass over all the patients, so only the bootstrap sets some aside."""
-        return super().split() if self.sample == "bootstrap" else (self, self)
 
     def init(self, key: Array) -> Array | None:
         return jax.random.permutation(key, self.size) if self.sample == "shuffle" else None

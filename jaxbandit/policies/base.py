@@ -1,7 +1,8 @@
 """The interface of every policy."""
 
 import inspect
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +35,15 @@ class Policy(Tree):
     def knows(self) -> tuple[str, ...]:
         """The privileged fields of `Problem` that it is told."""
         return ()
+
+    @property
+    def learns(self) -> bool:
+        """Whether it has an `update` of its own."""
+        return inspect.unwrap(type(self).update) is not Policy.update
+
+    def on_arms(self, labels: Sequence[str] | None) -> Self:
+        """The same policy, with the number of any arm that it names by its label."""
+        return self
 
     def init(self, problem: Problem) -> Any:
         """Return the state before the first round."""

@@ -1,6 +1,7 @@
 """Policies that do not learn."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 from jaxbandit.memory import pick
 from jaxbandit.policies.base import Decision, Policy, choose
 from jaxbandit.problem import Design, Problem
-from jaxbandit.settings import Index, InputError
+from jaxbandit.settings import Index, InputError, require_known
 
 
 class OracleState(NamedTuple):
@@ -51,21 +52,42 @@ class Uniform(Policy):
 
 
 class Constant(Policy):
-    """Always the same arm, counted from 0. On warfarin, arm 1 is the doctors' medium dose."""
+    """Always the same arm. A number counts the arms from 0, and a text is an arm's label."""
 
     kind = "constant"
     arm: Index = 0
+    arm_label: str | None = None  # where a text goes, as it cannot be traced
+
+    def __post_init__(self) -> None:
+        if isinstance(self.arm, str):
+            vars(self).update(arm=0, arm_label=str(self.arm))
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        return super().replace(**({"arm_label": None} if "arm" in changes else {}) | changes)
+
+    def on_arms(self, labels: Sequence[str] | None) -> Self:
+        if self.arm_label is None:
+            return self
+        if not labels:
+            raise InputError(f"arm = {self.arm_label!r} is not allowed: these arms have no labels, so give a number")
+        require_known("arm", self.arm_label, labels)
+        return self.replace(arm=labels.index(self.arm_label))
 
     def check_problem(self, problem: Problem) -> None:
-        if not isinstance(self.arm, jax.core.Tracer) and np.max(self.arm) >= problem.arms:
-            raise InputError(f"arm = {self.arm} is not allowed: the arms are 0 to {problem.arms - 1}")
+        arm = self.on_arms(problem.labels).arm
+        if not isinstance(arm, jax.core.Tracer) and np.max(arm) >= problem.arms:
+            by_label = f'. A label is a text, such as "{problem.labels[-1]}"' if problem.labels else ""
+            raise InputError(f"arm = {arm} is not allowed: the arms are 0 to {problem.arms - 1}{by_label}")
 
     def init(self, problem: Problem) -> Problem:
         self.check_problem(problem)
         return problem
 
     def act(self, state: Problem, key: Array, context: Array) -> tuple[Decision, Problem]:
-        return choose(jnp.zeros(state.arms), key, allowed=jnp.arange(state.arms) == self.arm), state
+        return choose(
+            jnp.zeros(state.arms), key, allowed=jnp.arange(state.arms) == self.on_arms(state.labels).arm
+        ), state
 
 
 class CrossFittedState(NamedTuple):

@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import functools
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from jaxbandit.arrays import finite, is_traced, numbers
 from jaxbandit.loops import on_cpu
 from jaxbandit.policies import arguments
 from jaxbandit.policies.decision import Decision
-from jaxbandit.policies.packing import Contents, Packed, pack
+from jaxbandit.policies.packing import Contents, Packed, pack, unpacked
 from jaxbandit.problem import Problem
 from jaxbandit.settings import InputError
 
@@ -35,6 +36,7 @@ Method = Callable[..., Any]
 Step = Callable[..., Stepped]  # of a policy, its state and any inputs
 
 _direct = contextvars.ContextVar("direct", default=False)
+_schemas: weakref.WeakKeyDictionary[Any, set[bytes]] = weakref.WeakKeyDictionary()  # on which each policy was begun
 
 
 @contextlib.contextmanager
@@ -65,6 +67,8 @@ class Init(Public):
         if not isinstance(problem, Problem):
             raise InputError(f"init takes a Problem, such as Problem('per-arm', arms=3, dim=10), not {problem!r}")
         policy.require_single_setting()
+        if isinstance(problem.schema, np.ndarray):
+            _schemas.setdefault(policy, set()).add(problem.schema.tobytes())
         with directly():
             state = self.__wrapped__(policy, problem)
         has_fit = isinstance(state, tuple) and hasattr(type(state), "design") and hasattr(type(state), "fit")
@@ -74,7 +78,7 @@ class Init(Public):
 class Act(Public):
     def __call__(self, policy: Any, state: Any, key: Array, context: Any) -> tuple[Decision, Any]:
         arguments.check_key(key)
-        context = context if _is_discrete(context) else numbers("context", context)
+        context = _discrete(context, numbers, "context")
         return run(self.step, policy, state, key, context)
 
     def step(self, policy: Any, state: Any, key: Array, context: Array) -> Stepped:
@@ -84,8 +88,8 @@ class Act(Public):
 
 class Update(Public):
     def __call__(self, policy: Any, state: Any, context: Any, decision: Decision, reward: Any) -> Any:
-        context = context if _is_discrete(context) else finite("context", context)
-        reward = reward if _is_discrete(reward) else finite("reward", reward)
+        context = _discrete(context, finite, "context")
+        reward = _discrete(reward, finite, "reward")
         arguments.check_outcome(state, decision, reward)
         step = self.guarded_step if isinstance(state, Packed) else self.step
         return run(step, policy, state, context, decision, reward)[1]
@@ -103,6 +107,13 @@ class Update(Public):
         return self.step(policy, state, context, decision._replace(arm=arm), reward)._replace(skipped=~usable)
 
 
+def schemas_of(policy: Any, state: Any) -> set[bytes]:
+    """The encodings that a state may be for: its problem's, or if it keeps none, any that the policy was begun on."""
+    if (problem := arguments.problem_of(unpacked(state))) is None:
+        return _schemas.get(policy, set())
+    return set() if problem.schema is None else {np.asarray(problem.schema).tobytes()}
+
+
 def run(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:
     """Return the output and the new state of a step. It compiles once for each shape, and spares the old state."""
     if not isinstance(state, Packed):
@@ -112,9 +123,15 @@ def run(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:
     return output, Packed(new.layout, tuple(state.arrays[i] if a is None else a for i, a in enumerate(new.arrays)))
 
 
-def _is_discrete(value: Any) -> bool:
-    """An array of integers or booleans keeps its type, as a policy may index or count with it."""
-    return isinstance(value, jax.Array | np.ndarray | np.generic) and getattr(value.dtype, "kind", "f") in "biu"
+def _discrete(value: Any, otherwise: Callable[[str, Any], Any], name: str) -> Any:
+    """Integers and booleans keep their type, as a policy may index or count with them, if JAX's can hold them."""
+    if isinstance(value, jax.Array | np.ndarray | np.generic) and getattr(value.dtype, "kind", "f") in "biu":
+        if isinstance(value, jax.Array):
+            return value
+        narrow = np.asarray(value).astype(jax.dtypes.canonicalize_dtype(value.dtype))
+        if np.array_equal(narrow, value) and not np.ma.is_masked(value):
+            return narrow
+    return otherwise(name, value)
 
 
 def _plain(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandit.arrays import finite, is_traced
+from jaxbandit.arrays import finite, finite_rows, is_traced
 from jaxbandit.policies import arguments
 from jaxbandit.policies.calls import Stepped, run
 from jaxbandit.problem import Problem
@@ -28,9 +28,9 @@ def warm_start(
     if propensities is None and policy.uses_propensity:
         raise InputError(f"{type(policy).__name__} needs the past propensities; for uniform arms, give 1 / arms")
     rows = _Rows(
-        finite("contexts", contexts),
+        finite_rows("contexts", contexts),
         finite("arms", arms),
-        finite("rewards", rewards),
+        finite_rows("rewards", rewards),
         np.float32("nan") if propensities is None else finite("propensities", propensities),
         finite("explored", explored),
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandit.settings import InputError, Size, checked, require_known
+from jaxbandit.settings import InputError, Size, checked, require_known, whole_numbers
 
 MOST_SETTINGS = 10**5
 
@@ -27,7 +27,8 @@ class Range:
         low, high = checked("low", self.low, float), checked("high", self.high, float)
         if not (0 if checked("log", self.log, bool) else -math.inf) < low <= high < math.inf:
             raise InputError(f"a range needs finite ends with low <= high, and above 0 on a log scale; got {self}")
-        if (checked("count", self.count, Size | None) or 0) > MOST_SETTINGS:
+        object.__setattr__(self, "count", checked("count", self.count, Size | None))
+        if (self.count or 0) > MOST_SETTINGS:
             raise InputError(f"a range holds at most {MOST_SETTINGS:,} values; got {self.count:,}")
 
     def at(self, fractions: np.ndarray, integer: bool) -> list[Any]:
@@ -66,6 +67,7 @@ def expand(
             columns[name] = value.at(np.linspace(0, 1, value.count or 1), is_integer(name))
         elif is_list(value) and not holds_array(name):
             columns[name] = [each.tolist() if hasattr(each, "tolist") else each for each in value[: MOST_SETTINGS + 1]]
+            columns[name] = whole_numbers(columns[name]) if is_integer(name) else columns[name]
             if len(columns[name]) > MOST_SETTINGS:
                 raise InputError(f"{name} has more than {MOST_SETTINGS:,} values, which is the most")
             if not columns[name]:

@@ -1,0 +1,42 @@
+"""The cores and memory that this process may use. In a container or a batch job, they are less than the host's."""
+
+import functools
+import importlib.util
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import psutil
+
+
+@functools.cache
+def cores() -> int:
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
+def available_memory() -> int:
+    """In bytes."""
+    limit = min(_own_limit(), _worker_limit() or sys.maxsize)
+    return max(0, min(psutil.virtual_memory().available, limit - psutil.Process().memory_info().rss))
+
+
+@functools.cache
+def _own_limit() -> int:
+    # This one file of Dask's reads the limits. Importing its whole package would add a tenth to a short run.
+    package = importlib.util.find_spec("distributed")
+    assert package and package.origin
+    limit = runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"]
+    # Slurm's control group is nested where Dask does not look.
+    per_node, per_core = (int(os.environ.get(f"SLURM_MEM_PER_{unit}", 0)) * 2**20 for unit in ("NODE", "CPU"))
+    return min(limit, per_node or per_core * cores() or limit)
+
+
+def _worker_limit() -> int | None:
+    """Dask kills a worker that passes its own limit, which by default is only a share of the machine's memory."""
+    try:
+        return sys.modules["distributed"].get_worker().memory_manager.memory_limit
+    except (KeyError, ValueError):  # this is no worker
+        return None
