@@ -10,7 +10,7 @@ import jaxbandit as jb
 from benchmarks.baselines import time_baseline
 from benchmarks.workload import STANDARD
 from jaxbandit.loops import on_cpu
-from jaxbandit.simulation.plan import cores
+from jaxbandit.machine import cores
 
 # Trials for each core of the baseline and of a CPU, and for a GPU.
 TRIALS = {

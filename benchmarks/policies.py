@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import jaxbandit as jb
-from jaxbandit.simulation.plan import cores
+from jaxbandit.machine import cores
 from tests.policies.transcriptions import LOOPS
 
 HORIZONS = {20: 1000, 100: 500, 1000: 200}

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import jaxbandit as jb
-from jaxbandit.simulation.plan import cores
+from jaxbandit.machine import cores
 
 ENV, POLICY, HORIZON = jb.environments.Shared(), jb.policies.SALasso(), 1000
 

@@ -4,11 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxbandit import environments, estimators, lasso, policies, random, testing, theory
+from jaxbandit.offpolicy import Evaluation, evaluate
 from jaxbandit.policies import Decision
 from jaxbandit.problem import Problem
 from jaxbandit.saving import load_policy, save_policy
 from jaxbandit.settings import InputError
-from jaxbandit.simulation import Evaluation, Result, UnconvergedWarning, ZeroEstimatesWarning, evaluate, simulate
+from jaxbandit.simulation import Result, UnconvergedWarning, ZeroEstimatesWarning, simulate
 
 if TYPE_CHECKING:
     from jaxbandit.report import plot

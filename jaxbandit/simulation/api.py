@@ -5,9 +5,9 @@ import time
 import warnings
 
 import numpy as np
-import psutil
 
 from jaxbandit.environments import Environment
+from jaxbandit.machine import available_memory
 from jaxbandit.policies import Policy
 from jaxbandit.progress import progress_bar, show_notes
 from jaxbandit.settings import Horizon, InputError, Size, checked
@@ -56,10 +56,12 @@ def simulate(
     horizon, trials = checked("horizon", horizon, Horizon), checked("trials", trials, Trials)
     seed, chunk = checked("seed", seed, Seed), checked("chunk", chunk, Size | None)
     env.check_horizon(horizon)
+    env.check_replay(needed=True)
+    policy = policy.on_arms(env.arm_names)
     problem, rounds, measures = describe(env), checkpoint_rounds(checkpoints, horizon), resolve(diagnostics)
     policy.check_problem(problem)
     needed = trials * curve_bytes(problem, len(rounds), measures, env.replayed)
-    require_memory(f"the curves of {trials:,} trials", needed, psutil.virtual_memory().available)
+    require_memory(f"the curves of {trials:,} trials", needed, available_memory())
     capacity = capacity_for(env, horizon)
     plan = make_plan(env, policy, horizon, trials, 1, chunk, capacity)
     job = Job(env, [policy], [np.arange(trials)], rounds, seed, measures, plan, capacity)

@@ -1,16 +1,15 @@
 """How to cut a simulation into pieces that fit the device."""
 
 import math
-import os
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 
 from jaxbandit.environments import Environment
 from jaxbandit.loops import on_cpu
+from jaxbandit.machine import available_memory, cores
 from jaxbandit.policies import Policy
 from jaxbandit.problem import Problem
 from jaxbandit.settings import InputError
@@ -64,17 +63,12 @@ class Spread(NamedTuple):
     memory: int  # bytes on one device
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def free_memory() -> int:
-    """Bytes that each device can still give."""
+    """Bytes that each device can still give. One that does not say is taken to have as much as the host."""
     if on_cpu():
-        return psutil.virtual_memory().available
-    return min(
-        stats["bytes_limit"] - stats["bytes_in_use"] for stats in (d.memory_stats() for d in jax.local_devices())
-    )
+        return available_memory()
+    every = (device.memory_stats() or {} for device in jax.local_devices())
+    return min(stats.get("bytes_limit", available_memory()) - stats.get("bytes_in_use", 0) for stats in every)
 
 
 def require_memory(what: str, needed: float, free: int) -> None:

@@ -17,10 +17,11 @@ from msgspec import Meta
 
 from jaxbandit.environments import Environment
 from jaxbandit.loops import on_cpu
+from jaxbandit.machine import cores
 from jaxbandit.settings import InputError, Tree
 from jaxbandit.simulation.engine import Advance, Engine, Piece, cut
 from jaxbandit.simulation.job import Job
-from jaxbandit.simulation.plan import CPU_SHARING_CALLS, Plan, cores
+from jaxbandit.simulation.plan import CPU_SHARING_CALLS, Plan
 from jaxbandit.study import identity
 from jaxbandit.study.session import Local
 from jaxbandit.study.source import own_modules

@@ -14,9 +14,9 @@ import numpy as np
 
 import jaxbandit
 from jaxbandit.environments.user_table import UserTable
+from jaxbandit.machine import cores
 from jaxbandit.settings import Tree
 from jaxbandit.simulation.job import checkpoint_rounds
-from jaxbandit.simulation.plan import cores
 from jaxbandit.study.source import describe
 from jaxbandit.study.spec import Cell, Study
 
@@ -74,7 +74,9 @@ class Fingerprints:
         if id(tree) not in self._trees:  # the tree is kept too, so that its id is not reused
             values = vars(tree)
             if isinstance(tree, UserTable):  # its arrays stand for its source, which its notes name
-                values = {name: value for name, value in values.items() if name not in ("path", "remarks", "_frame")}
+                values = {
+                    name: value for name, value in values.items() if name not in ("path", "remarks") and name[0] != "_"
+                }
             fields = {name: self._value(value) for name, value in values.items()}
             if isinstance(path := values.get("path"), str) and Path(path).is_file():
                 fields["path"] = digest(Path(path).read_bytes())  # data may be moved, but not changed

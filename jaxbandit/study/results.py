@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbandit.offpolicy.estimates import ESTIMATORS
 from jaxbandit.settings import InputError, require_known
 from jaxbandit.simulation import Result
-from jaxbandit.simulation.evaluation import ESTIMATORS
 from jaxbandit.simulation.result import standard_error
 from jaxbandit.study import tables
 from jaxbandit.study.record import CURVES, Record, Row, read_record

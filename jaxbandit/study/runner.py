@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
+from jaxbandit.environments.user_table import UserTable
+from jaxbandit.machine import available_memory
+from jaxbandit.policies import Constant
 from jaxbandit.progress import show_notes
 from jaxbandit.settings import InputError
 from jaxbandit.simulation.job import Job, checkpoint_rounds
@@ -107,7 +110,7 @@ class StudyRun:
                 self.session.store = open_for_writing(self.out)
             else:
                 what = "the curves, which an output folder would keep on disk,"
-                require_memory(what, self._curve_bytes, psutil.virtual_memory().available)
+                require_memory(what, self._curve_bytes, available_memory())
             try:
                 self.record.study.rows = [self._row(*each) for each in self._compute(progress)]
                 self.record.study.data, self.record.finished = self._data, True
@@ -185,7 +188,7 @@ class StudyRun:
 
         sizes = [curves(cell) for entry in self.study.entries for cell in entry]
         self._curve_bytes = sum(sizes) / 3 + max(sizes)
-        require_memory("the curves of one setting", max(sizes), psutil.virtual_memory().available)
+        require_memory("the curves of one setting", max(sizes), available_memory())
 
     def _check_work(self) -> None:
         """Planning refuses what does not fit in memory; the curves must also fit on the disk."""
@@ -203,6 +206,9 @@ class StudyRun:
         problem = ({"environment": cell.env.name} if several else {}) | cell.swept
         problem |= {f"environment.{k}" if k in self._policy_keys else k: v for k, v in cell.env.swept.items()}
         labels = {"policy": cell.policy.name, **problem, **cell.policy.swept}
+        label = env.arm_names[policy.arm] if isinstance(policy, Constant) and isinstance(env, UserTable) else None
+        if label is not None and label != str(labels.get("arm", policy.settings()["arm"])):
+            labels["arm_label"] = label
         return Row(
             run=self.fingerprints.run(cell),
             problem=self.fingerprints.problem(cell),

@@ -12,15 +12,16 @@ import jax
 import numpy as np
 
 from jaxbandit.loops import on_cpu
+from jaxbandit.machine import cores
+from jaxbandit.offpolicy.evaluation import evaluate, is_fixed
 from jaxbandit.policies import Policy
 from jaxbandit.problem import Problem
 from jaxbandit.progress import progress_bar
 from jaxbandit.settings import InputError
 from jaxbandit.simulation.engine import Advance, Engine, Piece
-from jaxbandit.simulation.evaluation import evaluate, is_fixed
 from jaxbandit.simulation.feedback import capacity_for
 from jaxbandit.simulation.job import Job, checkpoint_rounds, require_instance
-from jaxbandit.simulation.plan import Plan, cores, describe, make_plan
+from jaxbandit.simulation.plan import Plan, describe, make_plan
 from jaxbandit.simulation.programs import compile_programs
 from jaxbandit.study import identity
 from jaxbandit.study.racing import GROWTH

@@ -140,6 +140,8 @@ def cross(
                 f"the study has {max(count, settings * len(envs)):,} settings; the most is {MOST_SETTINGS:,}"
             )
         require_instance("env", env.instance, Environment)
+        env.instance.check_replay(needed=tunes or any(choice[0].instance.learns for choice in choices))
+        named = [[replace(each, instance=each.instance.on_arms(env.instance.arm_names)) for each in c] for c in choices]
         tuning, reported = env.instance.split() if tunes else (env.instance, env.instance)
         env = replace(env, instance=reported)
         for number, swept in enumerate(combinations):
@@ -148,7 +150,7 @@ def cross(
                 sizes["horizon"] = reported.natural_horizon or DEFAULT_HORIZON
             sizes = {name: checked(name, value, RUN_RULES[name]) for name, value in sizes.items()}
             reported.check_horizon(sizes["horizon"])
-            for choice in fitter.fit(choices, replace(env, instance=tuning), sizes["horizon"]):
+            for choice in fitter.fit(named, replace(env, instance=tuning), sizes["horizon"]):
                 numbered.append((number, [Cell(env, each, **sizes, swept=swept, tuning=tuning) for each in choice]))
     return [entry for _, entry in sorted(numbered, key=lambda pair: pair[0])]
 
