@@ -157,8 +157,10 @@ def test_an_edit_to_a_users_policy_is_refused(tmp_path, edited):
         del sys.modules[module]
     assert jb.run(study, tmp_path / "out").record.steps == first.record.steps
     source = tmp_path / f"{name}{edited}.py"
-    source.write_text(source.read_text() + "# edited\n")
-    refused(tmp_path / "out", "policy's source", lambda: jb.run(study, tmp_path / "out"))
+    source.write_text(source.read_text().replace("return 1", "return 1 - 1").replace("self.bias *", "-self.bias *"))
+    for module in (name, f"{name}_helper"):
+        del sys.modules[module]
+    refused(tmp_path / "out", "your own code", lambda: jb.run(study, tmp_path / "out"))
 
 
 def test_a_policy_that_failed_can_be_fixed_and_run_into_the_same_folder(tmp_path):
