@@ -39,7 +39,7 @@ def real(name: str, value: Any) -> np.ndarray:
             raise TypeError(f"it holds {array.dtype}")
         array = array if array.dtype.kind in "biuf" else array.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must hold real numbers, in rows of one length: {error}") from None
+        raise InputError(f"{name} must hold numbers, real and in rows of one length: {error}") from None
     rows = value if isinstance(value, list | tuple) and array.ndim > 1 else [value]
     if any(map(np.ma.isMaskedArray, rows)):
         return np.where(np.reshape([np.ma.getmaskarray(row) for row in rows], array.shape), np.nan, array)
@@ -67,7 +67,7 @@ def finite(name: str, value: Any) -> Any:
     value = np.asarray(value)
     if not (is_finite := np.isfinite(value)).all():
         place = f", at index {', '.join(map(str, np.argwhere(~is_finite)[0]))}" if value.ndim else ""
-        raise InputError(f"{name} holds a value that is missing, or not finite in {value.dtype}{place}")
+        raise InputError(f"{name} holds a value that is not finite in {value.dtype}, or is missing{place}")
     return value
 
 

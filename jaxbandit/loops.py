@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from jaxbandit import kernel
 from jaxbandit.memory import in_kernel
+from jaxbandit.tracing import probing
 
 State = TypeVar("State")
 
@@ -21,7 +22,7 @@ dot = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)  # a GPU wo
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return probing.get() or jax.default_backend() == "cpu"
 
 
 def batch_max(value: Array) -> Array:

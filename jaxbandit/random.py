@@ -10,9 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.random import threefry2x32_p
+from jax.typing import ArrayLike
 
 _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(6))]
 _COSINE = [(-1) ** n / math.factorial(2 * n) for n in reversed(range(7))]
+
+
+def seeded(seed: ArrayLike) -> Array:
+    """As `jax.random.key`, whatever generator or offset JAX is set to."""
+    return jax.random.wrap_key_data(jnp.array([0, seed], jnp.uint32), impl="threefry2x32")
 
 
 def normal(key: Array, shape: tuple[int, ...] = ()) -> Array:

@@ -65,7 +65,8 @@ def whole_numbers(value: Any) -> Any:
 
 def is_built_in(value: Any) -> bool:
     """Whether a function, or an instance's class, is jaxbandit's own. A user's code may change between calls."""
-    return (value if inspect.isfunction(value) else type(value)).__module__.partition(".")[0] == "jaxbandit"
+    module = value.__globals__.get("__name__", "") if inspect.isfunction(value) else type(value).__module__
+    return module.startswith("jaxbandit.")
 
 
 def require_known(what: str, name: Any, known: Iterable[str]) -> None:

@@ -200,7 +200,7 @@ def _step(fit: SparseFit, model: Array) -> SparseFit:
         steps=chains.steps + 1,
     )
 
-    draw = random.uniform(jax.random.fold_in(jax.random.key(0, impl="threefry2x32"), chains.steps)) / stay
+    draw = random.uniform(jax.random.fold_in(random.seeded(0), chains.steps)) / stay
     feature = _first_past(chances, draw)
     # Testing the mean makes XLA finish reading the subset before it changes it, where it would otherwise take a copy.
     changes = (draw < activity) & (pick(chances, feature) > 0) & jnp.isfinite(pick(mean, feature))

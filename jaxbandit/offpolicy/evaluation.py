@@ -1,6 +1,5 @@
 """`evaluate`: what a fixed policy would have earned on a log."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,14 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit import random
 from jaxbandit.environments import Log
 from jaxbandit.offpolicy.estimates import Evaluation, estimate
 from jaxbandit.policies import Policy, Uniform
 from jaxbandit.policies.calls import directly, schemas_of
 from jaxbandit.policies.packing import unpacked
 from jaxbandit.problem import Problem
-from jaxbandit.settings import InputError, checked
+from jaxbandit.settings import InputError, checked, is_built_in
 from jaxbandit.simulation.job import Seed, require_instance
+from jaxbandit.tracing import BUILT_IN, as_version, program, version_of
 
 DRAWS = 32  # of a randomised policy on each row; the noise that is left shows in the intervals
 BATCH = 256  # rows that are decided at once
@@ -76,8 +77,14 @@ def is_fixed(policy: Policy, problem: Problem) -> bool:
 
 def _played(policy: Policy, state: Any, contexts: np.ndarray, seed: int) -> np.ndarray:
     """[draws, rows] The policy's arms: once, if it is sure of each."""
-    decide = functools.partial(_decide, policy, state, jax.device_put(contexts), np.uint32(seed))
-    arms, sure, explored, valid = jax.device_get(decide(0))
+    arguments = policy, state, jax.device_put(contexts), np.uint32(seed)
+    version = BUILT_IN if is_built_in(policy) else version_of(_decide, *arguments, 0)
+
+    def decide(draw: int) -> tuple[np.ndarray, ...]:
+        with as_version(version):
+            return jax.device_get(program(_decide, *arguments)(*arguments, draw))
+
+    arms, sure, explored, valid = decide(0)
     if not valid.all():
         raise InputError(f"{type(policy).__name__} gives scores that are not numbers on {np.sum(~valid):,} rows")
     if (sure & explored).all():
@@ -88,11 +95,10 @@ def _played(policy: Policy, state: Any, contexts: np.ndarray, seed: int) -> np.n
     return np.array([arms, *(decide(draw)[0] for draw in range(1, 1 if sure.all() else DRAWS))])
 
 
-@jax.jit
 def _decide(policy: Policy, state: Any, contexts: Array, seed: Array, draw: int) -> tuple[Array, ...]:
     def one(row: tuple[Array, Array]) -> tuple[Array, ...]:
         decision, _ = policy.act(state, *row)
         return decision.arm, decision.propensity == 1, decision.explored, decision.valid
 
-    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), draw), len(contexts))
+    keys = jax.random.split(jax.random.fold_in(random.seeded(seed), draw), len(contexts))
     return lax.map(one, (keys, contexts), batch_size=BATCH)

@@ -23,7 +23,8 @@ from jaxbandit.policies import arguments
 from jaxbandit.policies.decision import Decision
 from jaxbandit.policies.packing import Contents, Packed, pack, unpacked
 from jaxbandit.problem import Problem
-from jaxbandit.settings import InputError
+from jaxbandit.settings import InputError, is_built_in
+from jaxbandit.tracing import cache_key_of, in_cache_key
 
 
 class Stepped(NamedTuple):
@@ -37,6 +38,7 @@ Step = Callable[..., Stepped]  # of a policy, its state and any inputs
 
 _direct = contextvars.ContextVar("direct", default=False)
 _schemas: weakref.WeakKeyDictionary[Any, set[bytes]] = weakref.WeakKeyDictionary()  # on which each policy was begun
+_versions: weakref.WeakKeyDictionary[type, dict[Any, str]] = weakref.WeakKeyDictionary()  # of a user's class's steps
 
 
 @contextlib.contextmanager
@@ -67,6 +69,7 @@ class Init(Public):
         if not isinstance(problem, Problem):
             raise InputError(f"init takes a Problem, such as Problem('per-arm', arms=3, dim=10), not {problem!r}")
         policy.require_single_setting()
+        trace_again(policy)
         if isinstance(problem.schema, np.ndarray):
             _schemas.setdefault(policy, set()).add(problem.schema.tobytes())
         with directly():
@@ -114,11 +117,30 @@ def schemas_of(policy: Any, state: Any) -> set[bytes]:
     return set() if problem.schema is None else {np.asarray(problem.schema).tobytes()}
 
 
+def trace_again(policy: Any) -> None:
+    """Have the next calls see if a user's code has changed. Every call would take a thousand times longer."""
+    _versions.pop(type(policy), None)
+
+
 def run(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:
     """Return the output and the new state of a step. It compiles once for each shape, and spares the old state."""
     if not isinstance(state, Packed):
         arguments.check_state(state)
-        return (_plain if is_traced((state, inputs)) else _compiled_plain)(step, policy, state, *inputs)
+        if is_traced((state, inputs)):
+            return _plain(step, policy, state, *inputs)
+    if is_built_in(policy):
+        return _compiled(step, policy, state, *inputs)
+    versions = _versions.setdefault(type(policy), {})
+    call = step, jax.tree.structure(policy), *(getattr(each, "shape", None) for each in inputs)
+    if call not in versions:
+        versions[call] = cache_key_of(functools.partial(_compiled, step), policy, state, *inputs)
+    with in_cache_key(versions[call]):
+        return _compiled(step, policy, state, *inputs)
+
+
+def _compiled(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:
+    if not isinstance(state, Packed):
+        return _compiled_plain(step, policy, state, *inputs)
     output, new = _as_one_kernel(step, policy, state, *inputs)
     return output, Packed(new.layout, tuple(state.arrays[i] if a is None else a for i, a in enumerate(new.arrays)))
 

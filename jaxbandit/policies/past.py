@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbandit import random
 from jaxbandit.arrays import finite, finite_rows, is_traced
 from jaxbandit.policies import arguments
-from jaxbandit.policies.calls import Stepped, run
+from jaxbandit.policies.calls import Stepped, run, trace_again
 from jaxbandit.problem import Problem
 from jaxbandit.settings import InputError
 
@@ -39,6 +40,7 @@ def warm_start(
     _check_values(rows, problem)
     if problem and problem.horizon and len(rows.arms) > problem.horizon:
         raise InputError(f"{len(rows.arms)} past rounds exceed the problem's horizon of {problem.horizon}")
+    trace_again(policy)
     return run(_replay, policy, state, rows)[1] if len(rows.arms) else state
 
 
@@ -66,7 +68,7 @@ def _replay(policy: Any, state: Any, rows: _Rows) -> Stepped:
         t, (context, arm, reward, propensity, explored) = numbered
         context = lax.optimization_barrier(context)
         arguments.check_context(state, context)
-        decision, state = policy.act(state, jax.random.fold_in(jax.random.key(0), t), context)  # runs its clocks
+        decision, state = policy.act(state, jax.random.fold_in(random.seeded(0), t), context)  # runs its clocks
         decision = decision._replace(
             arm=arm.astype(jnp.int32),
             propensity=propensity.astype(float),

@@ -17,6 +17,8 @@ from jaxbandit.simulation.feedback import capacity_for
 from jaxbandit.simulation.job import CHECKPOINTS, Checkpoints, Job, Seed, Trials, checkpoint_rounds, require_instance
 from jaxbandit.simulation.plan import curve_bytes, describe, make_plan, require_memory
 from jaxbandit.simulation.result import Result
+from jaxbandit.simulation.versions import trial_version
+from jaxbandit.tracing import as_version
 
 
 class UnconvergedWarning(RuntimeWarning):
@@ -63,8 +65,9 @@ def simulate(
     needed = trials * curve_bytes(problem, len(rounds), measures, env.replayed)
     require_memory(f"the curves of {trials:,} trials", needed, available_memory())
     capacity = capacity_for(env, horizon)
-    plan = make_plan(env, policy, horizon, trials, 1, chunk, capacity)
-    job = Job(env, [policy], [np.arange(trials)], rounds, seed, measures, plan, capacity)
+    with as_version(version := trial_version(env, policy, horizon, measures)):
+        plan = make_plan(env, policy, horizon, trials, 1, chunk, capacity)
+    job = Job(env, [policy], [np.arange(trials)], rounds, seed, measures, plan, capacity, version)
 
     if progress:
         show_notes(env.notes)

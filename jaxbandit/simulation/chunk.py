@@ -24,7 +24,7 @@ class Player:
         self.job, self.device, self.x64 = job, device, jax.config.read("jax_enable_x64")
         self.spent: list[Any] = []
         with jax.default_device(device):
-            self.env, self.programs = jax.device_put(job.env), compile_programs(job)
+            self.env, self.programs = jax.device_put(job.env.bare()), compile_programs(job)
 
     def play(self, policies: Sequence[Policy], indices: np.ndarray, advance: Callable[[int], None]) -> list[Result]:
         """Return a result for each policy on at most `plan.trials` trials. `advance` is told the steps done."""

@@ -13,6 +13,7 @@ from jaxbandit.policies import Policy
 from jaxbandit.settings import Horizon, InputError, Size, checked
 from jaxbandit.simulation.diagnostics import Diagnostic
 from jaxbandit.simulation.plan import Plan
+from jaxbandit.tracing import BUILT_IN
 
 Trials = Annotated[int, Meta(ge=1, le=10**9)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
@@ -32,6 +33,7 @@ class Job:
     diagnostics: Mapping[str, Diagnostic | None]
     plan: Plan
     capacity: int = 0  # for rewards that are held back
+    version: str = BUILT_IN  # of its code
 
     @property
     def horizon(self) -> int:

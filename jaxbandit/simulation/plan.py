@@ -105,8 +105,8 @@ def make_plan(
         return begin(env, policy, new_trial(env, 0, 0), horizon, capacity)
 
     with jax.default_device(jax.local_devices()[0]):  # with the device and types of compiling, which reuses the trace
-        first = jax.eval_shape(start, env, jax.tree.map(np.asarray, policy))
-    state = STATE_COPIES * _bytes(first)
+        first = jax.eval_shape(start, env.bare(), jax.tree.map(np.asarray, policy))
+    state = STATE_COPIES * bytes_of(first)
     per_round = DRAW_COPIES * numbers * itemsize
     sizes = f"arms = {problem.arms}, dim = {problem.dim} and horizon = {horizon}"
     sizes += f", and {capacity:,} rewards held back," * bool(capacity)
@@ -144,5 +144,5 @@ def _even(total: int, most: int) -> int:
     return math.ceil(total / math.ceil(total / max(1, most)))
 
 
-def _bytes(tree: Any) -> int:
+def bytes_of(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

@@ -17,6 +17,7 @@ from jaxbandit.policies import Policy
 from jaxbandit.simulation import trial as one
 from jaxbandit.simulation.diagnostics import Diagnostic
 from jaxbandit.simulation.job import Job
+from jaxbandit.tracing import as_version, program
 
 # Each core has its own trials, so XLA should not split operations over threads or hand them to libraries. Either
 # would also keep the loop over rounds from compiling to one kernel.
@@ -59,23 +60,28 @@ class Programs(NamedTuple):
 
 
 def compile_programs(job: Job) -> Programs:
-    """Compile for the default device, from shapes alone. JAX's caches make a repeat with the same shapes free."""
+    """Compile for the default device, from shapes alone. A repeat with the same shapes and version is free."""
+    with as_version(job.version):
+        return _compile(job)
+
+
+def _compile(job: Job) -> Programs:
     horizon, plan = job.horizon, job.plan
-    env, stack = jax.eval_shape(_as_given, job.env, Stack.of(job.policies[:1], plan.settings))
-    diagnostics = {name: function for name, function in job.diagnostics.items() if function}
+    env, stack = jax.eval_shape(_as_given, job.env.bare(), Stack.of(job.policies[:1], plan.settings))
+    diagnostics = tuple((name, function) for name, function in job.diagnostics.items() if function)
     index, indices = jax.ShapeDtypeStruct((), jnp.int32), jax.ShapeDtypeStruct((plan.trials,), jnp.int32)
-    new_trials = _jit(_new_trials).trace(env, jax.ShapeDtypeStruct((), jnp.uint32), indices)
+    new_trials = _trace(_new_trials, env, jax.ShapeDtypeStruct((), jnp.uint32), indices)
     trials = new_trials.out_info
-    draw = _jit(_draw, 3, 4).trace(env, trials, index, plan.length, plan.batch)
-    progress = _jit(_begin, 3, 4).trace(env, stack, trials, horizon, job.capacity, None).out_info
-    begin = _jit(_begin, 3, 4, donate=5).trace(env, stack, trials, horizon, job.capacity, progress)
-    blank = _jit(_blank, 0, 1).trace(jax.tree.structure(progress), tuple(jax.tree.leaves(progress)))
+    draw = _trace(_draw, env, trials, index, plan.length, plan.batch, static=(3, 4))
+    progress = _trace(_begin, env, stack, trials, horizon, job.capacity, None, static=(3, 4)).out_info
+    begin = _trace(_begin, env, stack, trials, horizon, job.capacity, progress, static=(3, 4), donate=5)
+    blank = _trace(_blank, jax.tree.structure(progress), tuple(jax.tree.leaves(progress)), static=(0, 1))
     traced = {"blank": blank, "new_trials": new_trials, "begin": begin, "draw": draw}
     if diagnostics:
-        traced["diagnose"] = _jit(_diagnose, 3).trace(env, trials, progress, tuple(diagnostics.items()))
+        traced["diagnose"] = _trace(_diagnose, env, trials, progress, diagnostics, static=(3,))
 
     def compile_play(one_kernel: bool) -> Any:
-        lowered = _jit(_play, 5, donate=1).lower(stack, progress, draw.out_info, index, index, one_kernel)
+        lowered = _trace(_play, stack, progress, draw.out_info, index, index, one_kernel, static=(5,), donate=1).lower()
         if one_kernel and jax.__version_info__ < (0, 12) and "custom_call @lapack" in lowered.as_text():
             return compile_play(False)  # trying would fail, and print XLA's error
         return lowered.compile()
@@ -89,10 +95,13 @@ def compile_programs(job: Job) -> Programs:
     return Programs(play=play, **{name: future.result() for name, future in others.items()})
 
 
-@functools.cache
-def _jit(function: Callable[..., Any], *static: int, donate: int | tuple[()] = ()) -> Any:
-    options = CPU_OPTIONS if on_cpu() else None
-    return jax.jit(function, static_argnums=static, donate_argnums=donate, keep_unused=True, compiler_options=options)
+def _trace(function: Any, *arguments: Any, static: tuple[int, ...] = (), donate: int | tuple[()] = ()) -> Any:
+    options = {
+        "static_argnums": static,
+        "donate_argnums": donate,
+        "compiler_options": CPU_OPTIONS if on_cpu() else None,
+    }
+    return program(function, *arguments, keep_unused=True, **options).trace(*arguments)
 
 
 def _each(function: Callable[..., Any], *batched: Any) -> Any:

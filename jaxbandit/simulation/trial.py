@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandit import random
 from jaxbandit.environments import Environment
 from jaxbandit.environments.base import AnyRound, FoldedRound, LoggedRound
 from jaxbandit.loops import only_if
@@ -31,6 +32,7 @@ class Segment(NamedTuple):
 
     rounds: AnyRound  # each field [length, ...]
     keys: Array  # [length] for the policy
+    uniform_regret: Array | None  # [length] what uniform play would lose
 
 
 class Progress(NamedTuple):
@@ -40,7 +42,7 @@ class Progress(NamedTuple):
 
 
 def new_trial(env: Environment, seed: ArrayLike, index: ArrayLike) -> Trial:
-    instance_key, *keys = jax.random.split(jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), index), 3)
+    instance_key, *keys = jax.random.split(jax.random.fold_in(random.seeded(seed), index), 3)
     return Trial(env.init(instance_key), *keys)
 
 
@@ -62,7 +64,8 @@ def draw_segment(env: Environment, trial: Trial, first: Array, length: int, batc
 
     def draw(t: Array) -> Segment:
         drawn = checked_draw(env, trial.instance, jax.random.fold_in(trial.environment_key, t), t)
-        return Segment(drawn, jax.random.fold_in(trial.policy_key, t))
+        uniform_regret = None if isinstance(drawn, LoggedRound) else (drawn.means.max() - drawn.means).mean()
+        return Segment(drawn, jax.random.fold_in(trial.policy_key, t), uniform_regret)
 
     return lax.map(draw, first + jnp.arange(length, dtype=jnp.int32), batch_size=batch)
 

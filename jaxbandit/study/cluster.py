@@ -1,9 +1,7 @@
 """Runs jobs on the workers of a Dask cluster. They need jaxbandit, but no file system in common."""
 
-import copyreg
 import dataclasses
 import functools
-import inspect
 import itertools
 import math
 import pickle
@@ -13,19 +11,20 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import jax
-from msgspec import Meta
 
 from jaxbandit.environments import Environment
 from jaxbandit.loops import on_cpu
 from jaxbandit.machine import cores
-from jaxbandit.settings import InputError, Tree
+from jaxbandit.settings import InputError
 from jaxbandit.simulation.engine import Advance, Engine, Piece, cut
 from jaxbandit.simulation.job import Job
 from jaxbandit.simulation.plan import CPU_SHARING_CALLS, Plan
+from jaxbandit.simulation.versions import trial_version
 from jaxbandit.study import identity
 from jaxbandit.study.session import Local
-from jaxbandit.study.source import own_modules
+from jaxbandit.study.shipping import pack
 from jaxbandit.study.spec import Cell
+from jaxbandit.tracing import OPAQUE
 
 CONNECT_SECONDS = 5
 WORKER_WAIT_SECONDS = 600
@@ -64,8 +63,8 @@ class Cluster(Local):
     def on_cpu(self) -> bool:
         return self._submit(on_cpu).result()
 
-    def plan(self, cell: Cell, settings: int, capacity: int) -> Plan:
-        return self._submit(_plan, _pack(cell, cell.env.instance, cell.policy.instance), settings, capacity).result()
+    def plan(self, cell: Cell, *arguments: Any) -> Plan:
+        return self._submit(_plan, pack(cell, cell.env.instance, cell.policy.instance), *arguments).result()
 
     def compile(self, jobs: Sequence[Job]) -> None:
         """Each worker compiles for itself."""
@@ -74,7 +73,7 @@ class Cluster(Local):
         from distributed import KilledWorker, as_completed
 
         # As a task, the data reach each worker once and outlive any of them.
-        shared = _pack((job.env, job.diagnostics), job.env, *job.diagnostics.values())
+        shared = pack((job.env, job.diagnostics), job.env, *job.diagnostics.values())
         sent = self.client.submit(bytes, shared, pure=False)
         bare = dataclasses.replace(job, env=Environment(), diagnostics={})
         threads = max(1, sum(self.client.nthreads().values()))
@@ -89,7 +88,7 @@ class Cluster(Local):
             for policies, trials in itertools.islice(chunks, max(0, room)):
                 chosen = [job.policies[index] for index in policies]
                 part = dataclasses.replace(bare, policies=chosen, trials=[trials] * len(chosen))
-                future = self._submit(_run_part, sent, _pack(part, chosen[0]))
+                future = self._submit(_run_part, sent, pack(part, chosen[0]))
                 places[future] = policies
                 running.add(future)
 
@@ -111,21 +110,6 @@ class Cluster(Local):
         return self.client.submit(_on_worker, pickle.dumps(self.software), function, *arguments, pure=False)
 
 
-def _pack(value: Any, *users_code: Any) -> bytes:
-    """Pickle `value` with the modules of `users_code` inside, as workers cannot import them. Dask's own pickling would
-    send just their names."""
-    import cloudpickle
-
-    copyreg.pickle(Meta, lambda rule: (functools.partial(Meta, **dict(rule.__rich_repr__())), ()))
-    for each in users_code:
-        if isinstance(each, Tree):
-            for cls in filter(own_modules, type(each).__mro__):  # a worker could not look up annotations kept as text
-                cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
-        for module in own_modules(getattr(each, "func", each)):
-            cloudpickle.register_pickle_by_value(module)
-    return cloudpickle.dumps(value)
-
-
 def _on_worker(software: bytes, function: Any, *arguments: Any) -> Any:
     expected = pickle.loads(software)
     with jax.enable_x64(expected["precision"] == "float64"):
@@ -134,20 +118,27 @@ def _on_worker(software: bytes, function: Any, *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def _plan(cell: bytes, settings: int, capacity: int) -> Plan:
-    return Local().plan(pickle.loads(cell), settings, capacity)
+def _plan(cell: bytes, *arguments: Any) -> Plan:
+    return Local().plan(pickle.loads(cell), *arguments)
 
 
 @functools.lru_cache(maxsize=1)
 def _unpack_once(shared: bytes) -> Any:
-    """A fresh copy of a user's diagnostic would be compiled again for every task."""
-    return pickle.loads(shared)
+    """The environment and the diagnostics, of which a fresh copy would be compiled again; and the versions checked."""
+    return *pickle.loads(shared), set()
 
 
 def _run_part(shared: bytes, part: bytes) -> list[Piece]:
     from distributed import get_worker
 
-    env, diagnostics = _unpack_once(shared)
+    env, diagnostics, checked = _unpack_once(shared)
     job = dataclasses.replace(pickle.loads(part), env=env, diagnostics=diagnostics)
+    if job.version not in checked and OPAQUE not in job.version:
+        if trial_version(env, job.policies[0], job.horizon, diagnostics) != job.version:
+            raise InputError(
+                "your code does something else on a worker than on this machine: a file, a library or a setting of "
+                "JAX's that it reads differs there"
+            )
+        checked.add(job.version)
     threads = max(1, cores() // get_worker().state.nthreads)
     return list(Engine(job, threads).run(lambda steps: None))

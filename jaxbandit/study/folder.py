@@ -44,7 +44,7 @@ def stored_record(folder: Path, new: Record) -> Record | None:
         if run not in new.study.runs:
             raise InputError(
                 f"{folder} holds a different study: a setting, the horizon, the seed, the checkpoints, the "
-                f"diagnostics, the data or a policy's source was changed or removed. {ELSEWHERE}"
+                f"diagnostics, the data or your own code was changed or removed. {ELSEWHERE}"
             )
         if new.study.runs[run] < trials:
             raise InputError(f"{folder} holds this study with {trials} trials, which is more. {ELSEWHERE}")

@@ -13,14 +13,16 @@ import jax
 import numpy as np
 
 import jaxbandit
-from jaxbandit.environments.user_table import UserTable
 from jaxbandit.machine import cores
-from jaxbandit.settings import Tree
+from jaxbandit.settings import Tree, is_built_in
+from jaxbandit.simulation.feedback import capacity_for
 from jaxbandit.simulation.job import checkpoint_rounds
-from jaxbandit.study.source import describe
+from jaxbandit.simulation.versions import environment_version, policy_version
 from jaxbandit.study.spec import Cell, Study
+from jaxbandit.tracing import digest_of
 
 NOT_SIMULATION = ("study", "report", "cli.py", "theory.py", "progress.py", "cuda.py")
+DESCRIPTIVE = ("path", "remarks")  # of data, for which their arrays stand
 
 
 def digest(value: Any) -> str:
@@ -49,47 +51,71 @@ def kind_of(tree: Any) -> str:
     return vars(type(tree)).get("kind", type(tree).__name__)
 
 
+def shape_of(tree: Tree) -> tuple[Any, ...]:
+    """What a program is compiled for: the class, the static settings, and the shapes of the others."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *map(np.shape, leaves)
+
+
 class Fingerprints:
     """Names each cell of a study by what its trials depend on: not their number, nor any label or path."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self._trees = study, dict[int, tuple[Tree, str]]()
-        self._arrays: dict[int, tuple[np.ndarray, Any]] = {}
-        self._code: Callable[[type], str] = functools.cache(lambda code: digest(describe(code)))
-        self._rounds = functools.cache(self._describe_rounds)
-        diagnostics = {name: digest(describe(each)) for name, each in study.diagnostics.items()}
-        self._common = digest([software(), diagnostics])
+        diagnostics = {name: each and is_built_in(each) and each.__name__ for name, each in study.diagnostics.items()}
+        self.study, self._common = study, digest([software(), diagnostics])
+        self._known: dict[Any, str] = {}
+        self._kept: list[Any] = []  # so that no id is reused
 
     def problem(self, cell: Cell) -> str:
         """Cells that share this face the same draws."""
-        return digest([self._tree(cell.env.instance), cell.horizon, cell.seed])
+        return digest([self._settings(cell.env.instance), self._environment_version(cell), cell.horizon, cell.seed])
 
     def run(self, cell: Cell) -> str:
-        return digest([self._common, self.problem(cell), self._tree(cell.policy.instance), self._rounds(cell.horizon)])
+        horizon, checkpoints = cell.horizon, self.study.checkpoints
+        rounds = self._once(horizon, lambda: digest(checkpoint_rounds(checkpoints, horizon).tolist()))
+        return digest(
+            [self._common, self.problem(cell), self._settings(cell.policy.instance), self.version(cell), rounds]
+        )
 
-    def _describe_rounds(self, horizon: int) -> str:
-        return digest(checkpoint_rounds(self.study.checkpoints, horizon).astype(np.int64).tobytes())
+    def version(self, cell: Cell) -> str:
+        """Of all the code of its trials."""
+        env, policy, horizon = cell.env.instance, cell.policy.instance, cell.horizon
+        key = self._environment_version(cell), shape_of(env), shape_of(policy), horizon, capacity_for(env, horizon) > 0
+        return key[0] + self._once(key, lambda: policy_version(env, policy, horizon, self.study.diagnostics))
 
-    def _tree(self, tree: Tree) -> str:
-        if id(tree) not in self._trees:  # the tree is kept too, so that its id is not reused
-            values = vars(tree)
-            if isinstance(tree, UserTable):  # its arrays stand for its source, which its notes name
-                values = {
-                    name: value for name, value in values.items() if name not in ("path", "remarks") and name[0] != "_"
-                }
-            fields = {name: self._value(value) for name, value in values.items()}
-            if isinstance(path := values.get("path"), str) and Path(path).is_file():
-                fields["path"] = digest(Path(path).read_bytes())  # data may be moved, but not changed
-            self._trees[id(tree)] = tree, digest([self._code(type(tree)), fields])
-        return self._trees[id(tree)][1]
+    def _environment_version(self, cell: Cell) -> str:
+        return self._once(shape_of(cell.env.instance), lambda: environment_version(cell.env.instance))
 
-    def _value(self, value: Any) -> Any:
-        """A large array is hashed once, however many settings share it."""
-        if not isinstance(value, np.ndarray):
-            return describe(value)
-        if id(value) not in self._arrays:
-            self._arrays[id(value)] = value, describe(value)
-        return self._arrays[id(value)][1]
+    def _settings(self, tree: Tree) -> str:
+        """A setting such as a function acts only through the trace, so the version stands for it."""
+
+        def settings() -> str:
+            leaves, static = tree._names()
+            values = [(name, vars(tree)[name]) for name in static if name not in DESCRIPTIVE]
+            # A large array is hashed once, however many settings share it.
+            arrays = [(name, list(map(self._leaf, jax.tree.leaves(vars(tree)[name])))) for name in leaves]
+            return digest_of([type(tree).__qualname__, arrays, list(filter(_is_plain, values))])
+
+        return self._once_for(tree, settings)
+
+    def _leaf(self, leaf: Any) -> str:
+        return self._once_for(leaf, lambda: digest_of(leaf))
+
+    def _once_for(self, value: Any, compute: Callable[[], str]) -> str:
+        if (key := ("id", id(value))) not in self._known:
+            self._kept.append(value)
+        return self._once(key, compute)
+
+    def _once(self, key: Any, compute: Callable[[], str]) -> str:
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = compute()
+        return known
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if isinstance(value, tuple | list) else isinstance(value, str | int | float | None)
+    )
 
 
 @functools.cache

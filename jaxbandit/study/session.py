@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxbandit.loops import on_cpu
 from jaxbandit.machine import cores
@@ -24,10 +23,14 @@ from jaxbandit.simulation.job import Job, checkpoint_rounds, require_instance
 from jaxbandit.simulation.plan import Plan, describe, make_plan
 from jaxbandit.simulation.programs import compile_programs
 from jaxbandit.study import identity
+from jaxbandit.study.identity import shape_of
 from jaxbandit.study.racing import GROWTH
 from jaxbandit.study.record import Record
 from jaxbandit.study.spec import Cell, Study
 from jaxbandit.study.store import MemoryStore
+from jaxbandit.tracing import MOST_PROGRAMS, as_version
+
+COMPILED_AT_ONCE = MOST_PROGRAMS // 8  # jobs, so that none of their programs is released before it has run
 
 
 class Work(NamedTuple):
@@ -46,8 +49,10 @@ class Local:
     def on_cpu(self) -> bool:
         return on_cpu()
 
-    def plan(self, cell: Cell, settings: int, capacity: int) -> Plan:
-        return make_plan(cell.env.instance, cell.policy.instance, cell.horizon, cell.trials, settings, None, capacity)
+    def plan(self, cell: Cell, settings: int, capacity: int, version: str) -> Plan:
+        env, policy = cell.env.instance, cell.policy.instance
+        with as_version(version):
+            return make_plan(env, policy, cell.horizon, cell.trials, settings, None, capacity)
 
     def compile(self, jobs: Sequence[Job]) -> None:
         """Fill JAX's caches. XLA compiles a program mostly on one core, so several are done at once."""
@@ -94,19 +99,19 @@ class Session:
         for cell in cells:
             require_instance("policy", cell.policy.instance, Policy)
             cell.policy.instance.check_problem(self.problem_of(cell))
-            shared = self.fingerprints.problem(cell), cell.trials, _shape(cell.policy.instance)
+            shared = self.fingerprints.problem(cell), cell.trials, shape_of(cell.policy.instance)
             groups[shared][self.fingerprints.run(cell)] = cell
 
         work, firsts = [], [(next(iter(group.values())), group) for group in groups.values()]
         for cell, group in sorted(firsts, key=lambda pair: (pair[0].trials, -len(pair[1]))):
-            capacity = self._capacity(cell)
+            capacity, version = self._capacity(cell), self.fingerprints.version(cell)
             key = self._plan_key(cell, len(group), capacity)
             missing = {run: trials for run in group if len(trials := self.store.missing(run, cell.trials))}
             if not missing:
                 continue
             if key not in self.record.plans:
                 planned = dataclasses.replace(cell, trials=1) if self._one_trial_a_call else cell
-                self.record.plans[key] = self.backend.plan(planned, len(group), capacity)
+                self.record.plans[key] = self.backend.plan(planned, len(group), capacity, version)
             job = Job(
                 env=cell.env.instance,
                 policies=[group[run].policy.instance for run in missing],
@@ -116,30 +121,37 @@ class Session:
                 diagnostics=self.study.diagnostics,
                 plan=self.record.plans[key],
                 capacity=capacity,
+                version=version,
             )
             work.append(Work(key, job, [(run, group[run].policy.name) for run in missing]))
         return work
 
     def run(self, work: list[Work], progress: bool) -> None:
-        record, started = self.record, time.perf_counter()
+        shapes = list({each.shape: each.job for each in work}.items())
         with progress_bar(sum(each.job.steps for each in work), progress, self.title) as advance:
-            self.backend.compile(list({each.shape: each.job for each in work}.values()))
-            compiled = time.perf_counter()
-            try:
-                for each in work:
-                    self._run_job(each, advance)
-            finally:
-                self.store.flush()
-                record.compile_seconds += compiled - started
-                record.simulate_seconds += time.perf_counter() - compiled
-                record.steps_per_second = record.steps / record.simulate_seconds
+            for first in range(0, len(shapes), COMPILED_AT_ONCE):
+                jobs = dict(shapes[first : first + COMPILED_AT_ONCE])
+                self._run_jobs(list(jobs.values()), [each for each in work if each.shape in jobs], advance)
+
+    def _run_jobs(self, to_compile: list[Job], work: list[Work], advance: Advance) -> None:
+        record, started = self.record, time.perf_counter()
+        self.backend.compile(to_compile)
+        compiled = time.perf_counter()
+        try:
+            for each in work:
+                self._run_job(each, advance)
+        finally:
+            self.store.flush()
+            record.compile_seconds += compiled - started
+            record.simulate_seconds += time.perf_counter() - compiled
+            record.steps_per_second = record.steps / record.simulate_seconds
 
     def evaluate(self, cells: Iterable[Cell]) -> None:
         """On logs, record the estimates of each policy that does not learn."""
-        fixed: dict[tuple[str, str], bool] = {}
+        fixed: dict[Any, bool] = {}
         for cell in cells if self.record.study.replayed else ():
             log, policy, run = cell.env.instance, cell.policy.instance, self.fingerprints.run(cell)
-            if (shapes := (_shape(log), _shape(policy))) not in fixed:
+            if (shapes := (shape_of(log), shape_of(policy))) not in fixed:
                 fixed[shapes] = is_fixed(policy, log.problem())
             if fixed[shapes] and run not in self.record.estimates:
                 self.record.estimates[run] = evaluate(log, policy, seed=cell.seed).as_columns()
@@ -162,7 +174,8 @@ class Session:
 
     def _plan_key(self, cell: Cell, settings: int, capacity: int) -> str:
         """A CPU loses less to narrow calls than to compiling again, so a race's first plan serves all its stages."""
-        shape = identity.digest([_shape(cell.env.instance), _shape(cell.policy.instance), cell.horizon, capacity])
+        shapes = shape_of(cell.env.instance.bare()), shape_of(cell.policy.instance)
+        shape = identity.digest([repr(shapes), self.fingerprints.version(cell), cell.horizon, capacity])
         if self._one_trial_a_call:
             return shape
         key, earlier = f"{shape}/{settings}x{cell.trials}", self.planned.setdefault(shape, {})
@@ -189,12 +202,6 @@ class Session:
         return longest
 
     def problem_of(self, cell: Cell) -> Problem:
-        if (shape := _shape(cell.env.instance)) not in self.problems:
+        if (shape := shape_of(cell.env.instance)) not in self.problems:
             self.problems[shape] = describe(cell.env.instance)
         return self.problems[shape]
-
-
-def _shape(tree: Any) -> str:
-    """The static part of an environment or policy."""
-    leaves, structure = jax.tree.flatten(tree)
-    return f"{type(tree).__module__} {structure} {[np.shape(leaf) for leaf in leaves]}"

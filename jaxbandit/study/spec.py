@@ -5,20 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-import jax
 import msgspec
 
+from jaxbandit import random
 from jaxbandit.environments import Environment
 from jaxbandit.policies import Policy
 from jaxbandit.problem import Problem
 from jaxbandit.settings import Horizon, InputError, checked
 from jaxbandit.simulation.diagnostics import Diagnostic
 from jaxbandit.simulation.job import CHECKPOINTS, Checkpoints, Seed, Trials, require_instance
-from jaxbandit.simulation.shapes import checked_problem
+from jaxbandit.simulation.plan import STATE_COPIES, bytes_of, describe, free_memory, require_memory
+from jaxbandit.simulation.versions import environment_version
 from jaxbandit.study.axes import MOST_SETTINGS, expand
 from jaxbandit.study.presentation import Board, Presentation, Refusal, Role
 from jaxbandit.study.search import Search
 from jaxbandit.study.spaces import space_of
+from jaxbandit.tracing import as_version, program
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 DEFAULT_HORIZON = 1000  # of an environment without a natural one
@@ -109,9 +111,16 @@ class Fitter:
         return playing
 
 
-@jax.jit
 def _first_problem(env: Environment) -> Problem:
-    return checked_problem(env, env.init(jax.random.key(0)))
+    problem = describe(env)
+    sizes = f"arms = {problem.arms} and dim = {problem.dim}"
+    require_memory(f"a problem with {sizes}", STATE_COPIES * bytes_of(problem), free_memory())
+    with as_version(environment_version(env)):
+        return program(_problem_of_first_trial, env.bare())(env.bare())
+
+
+def _problem_of_first_trial(env: Environment) -> Problem:
+    return env.problem(env.init(random.seeded(0)))
 
 
 def _objection(policy: Policy, problem: Problem) -> str | None:

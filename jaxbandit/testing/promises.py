@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxbandit.loops import on_cpu
+from jaxbandit.tracing import OPAQUE, version_of
 
 STANDARD_ERRORS = 6  # that a mean may lie from its stated value; chance alone gets there once in 10^8 times
 
@@ -38,14 +38,9 @@ def require(holds: Any, otherwise: str) -> None:
 
 def require_pure(function: Callable[..., Any], *arguments: Any) -> None:
     """Whatever a function takes from outside its arguments ends up among the constants of its trace."""
-
-    def traced() -> tuple[str, list[bytes]]:
-        closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*arguments)  # a new function is traced anew
-        return str(closed), [np.asarray(each).tobytes() for each in closed.consts if isinstance(each, np.ndarray)]
-
-    require(
-        traced() == traced(), "two calls with the same arguments differ; draw from the key, and keep no Python state"
-    )
+    first, second = (version_of(function, *arguments) for _ in range(2))
+    advice = "two calls with the same arguments differ; draw from the key, and keep no Python state"
+    require(first == second or first.startswith(OPAQUE), advice)
 
 
 def quickly_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
