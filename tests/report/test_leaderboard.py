@@ -16,7 +16,7 @@ from jaxbandit import cli
 from jaxbandit.report.standings import Standings
 from jaxbandit.study.runner import TUNING_SEED_OFFSET
 from jaxbandit.study.search import Search
-from jaxbandit.study.statistics import ratio_of_means
+from jaxbandit.study.statistics import Sample, ratio_of_means
 from jaxbandit.study.study_file import read_study
 from tests.environments.patients import as_csv, invent
 from tests.study.small import ENV, HEAD, LINUCB, SIZES, assert_same, write
@@ -173,9 +173,9 @@ def test_the_interval_of_a_ratio_covers_the_truth():
     rng = np.random.default_rng(0)
     common = rng.gamma(4, size=(2000, 64))
     pairs = zip(1.5 * common * rng.gamma(10, 0.1, common.shape), common, strict=True)
-    assert np.mean([abs(r - 1.5) < width for r, width in (ratio_of_means(*pair) for pair in pairs)]) == pytest.approx(
-        0.95, abs=0.02
-    )
+    assert np.mean(
+        [abs(r - 1.5) < width for r, width in (ratio_of_means(*map(Sample, pair)) for pair in pairs)]
+    ) == pytest.approx(0.95, abs=0.02)
 
 
 @pytest.mark.filterwarnings("ignore:.*the published table has")

@@ -14,7 +14,7 @@ def _draw(env, horizon):
 
 def first_trial(env, horizon):
     """Its rounds, and the policy's keys."""
-    rounds, keys = _draw(env, horizon)
+    rounds, keys, _ = _draw(env, horizon)
     return jax.device_get(rounds), keys
 
 

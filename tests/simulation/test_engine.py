@@ -62,12 +62,12 @@ def test_other_errors_are_not_retried(monkeypatch):
 def test_every_device_does_work():
     code = """
 import json, jaxbandit as jb
-from jaxbandit.simulation import chunk
-add, used = chunk._Record.add, set()
-def noting(self, start, stop, span, segment, played):
-    used.update(device.id for device in played.regret.devices())
-    add(self, start, stop, span, segment, played)
-chunk._Record.add = noting
+from jaxbandit.simulation.tally import Tally
+add, used = Tally.add, set()
+def noting(self, start, stop, segment, parts):
+    used.update(device.id for device in parts[0][1].regret.devices())
+    add(self, start, stop, segment, parts)
+Tally.add = noting
 env = jb.environments.PerArm(arms=2, dim=4, sparsity=2)
 result = jb.simulate(env, jb.policies.Uniform(), horizon=50, trials=12, chunk=1)
 print(json.dumps([sorted(used), result.regret.tolist()]))

@@ -57,7 +57,7 @@ def test_a_wrong_shape_is_refused_by_name(of_environment, of_policy, message, de
         jb.simulate(environment(**of_environment, delay=delay), policy(**of_policy), horizon=3, trials=1)
 
 
-def test_a_policy_is_started_in_one_trace():
+def test_a_users_policy_is_traced_once_for_its_version_and_once_to_compile():
     traces = []
 
     class Noting(jb.policies.LinUCB):
@@ -66,4 +66,4 @@ def test_a_policy_is_started_in_one_trace():
             return super().init(problem)
 
     jb.sweep(jb.environments.PerArm(dim=2), Noting(), {"radius": [1, 2]}, horizon=3, trials=40)
-    assert len(traces) == 1
+    assert len(traces) == 2

@@ -121,7 +121,7 @@ def test_estimates_that_stay_zero_are_reported():
     ("arguments", "message"),
     [
         ({"horizon": 0}, "horizon = 0"),
-        ({"horizon": 1e4}, "horizon = 10000.0"),
+        ({"horizon": 10.5}, "horizon = 10.5"),
         ({"horizon": 10**12}, "horizon"),
         ({"trials": "8"}, "trials = '8'"),
         ({"trials": 10**9}, "too large for this machine"),
