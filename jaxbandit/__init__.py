@@ -9,7 +9,7 @@ from jaxbandit.policies import Decision
 from jaxbandit.problem import Problem
 from jaxbandit.saving import load_policy, save_policy
 from jaxbandit.settings import InputError
-from jaxbandit.simulation import Result, UnconvergedWarning, ZeroEstimatesWarning, simulate
+from jaxbandit.simulation import Result, UnconvergedWarning, UniformPlayWarning, ZeroEstimatesWarning, simulate
 
 if TYPE_CHECKING:
     from jaxbandit.report import plot
@@ -26,6 +26,7 @@ __all__ = [
     "Result",
     "Results",
     "UnconvergedWarning",
+    "UniformPlayWarning",
     "ZeroEstimatesWarning",
     "environments",
     "estimators",

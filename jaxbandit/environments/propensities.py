@@ -13,6 +13,7 @@ STAKES = 1 / (1 + 2.0 ** np.arange(-3, 12, 2))
 ENOUGH_MATCHES = 100
 RARE_ROWS = 0.01  # the most of the rows that replay may keep more rarely than it should
 TOLERATED_SHORTFALL = 0.05  # of an arm in an average context
+UNREPLAYABLE = "this log cannot be replayed"
 
 
 def too_heavy(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -75,5 +76,5 @@ def _keeping(propensities: np.ndarray, arms: int, least: float) -> Sampling:
 
 
 def _impossible(cause: str) -> Sampling:
-    fault = f"this log cannot be replayed: {cause}. `evaluate` can still estimate the value of a fixed policy"
+    fault = f"{UNREPLAYABLE}: {cause}. `evaluate` can still estimate the value of a fixed policy"
     return Sampling(0.0, f"replay: {fault}", fault)

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import jinja2
 import pandas as pd
 
+from jaxbandit.environments.propensities import UNREPLAYABLE
 from jaxbandit.report.figures import Drawing, draw_all
 from jaxbandit.report.standings import Standings
 from jaxbandit.report.style import label_of
+from jaxbandit.simulation.api import LIKE_UNIFORM, why_zero
 from jaxbandit.study import Results
 from jaxbandit.study.claims import judge
 from jaxbandit.study.folder import locked
@@ -98,19 +100,28 @@ def notices(results: Results) -> list[str]:
     summary = results.summary()
     causes = {
         "Some solves missed their tolerance, or some scores were not numbers": summary["unconverged"] > 0,
-        "Every estimate was still zero at the horizon, so the choices were blind; is the penalty too large?": (
+        f"Every estimate was still zero at the horizon, so the choices were blind; {why_zero(results.replayed)}": (
             summary["zero_estimates"] == summary["trials"]
         ),
     }
     if results.replayed:
         cause = "A value is undefined, as the policy matched no row or wanted an arm that was never logged"
-        causes[cause] = summary["value"].isna()
+        causes[next(iter(_replay_faults(results)), cause)] = summary["value"].isna()
+        cause = "The log has no example of some of the policy's decisions, so its intervals allow any reward there"
+        causes[cause] = summary.reindex(columns=["uncovered"])["uncovered"] > 0.01
+    else:
+        causes[f"A policy did no better than uniform play; {LIKE_UNIFORM}"] = summary["like_uniform"]
     found = []
     for cause, affected in causes.items():
         if names := [name_of(results.rows[i], list(results.rows[i].labels)) for i in summary.index[affected]]:
             more = f"; and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
             found.append(f"{cause} ({'; '.join(names[:MOST_NAMED])}{more})")
     return found
+
+
+def _replay_faults(results: Results) -> list[str]:
+    notes = (note for described in results.record.study.data.values() for note in described.notes)
+    return [note.removeprefix("replay: ").capitalize() for note in notes if note.startswith(f"replay: {UNREPLAYABLE}")]
 
 
 def _theorem_notes(results: Results) -> list[str]:

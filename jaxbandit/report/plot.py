@@ -27,7 +27,6 @@ from jaxbandit.study import Results, measures
 from jaxbandit.study.presentation import Band
 from jaxbandit.study.record import Row
 from jaxbandit.study.results import require_regret
-from jaxbandit.study.statistics import half_width, paired
 from jaxbandit.theory import RATES
 
 __all__ = ["against", "confusion", "contrast", "curves", "features", "heatmap", "standings"]
@@ -167,8 +166,9 @@ def contrast(results: Results, first: str | int = 0, second: str | int = 1, ax: 
         raise InputError("a paired contrast needs two rows with the same environment, horizon and seed")
     both = [results.read(one), results.read(other)]
     label, (style,) = f"{label_of(one)} minus {label_of(other)}", line_styles([one.policy["kind"]])
-    gaps = paired(both[0].regret, both[1].regret)
-    _line_and_band(ax, both[0].rounds, gaps.mean(0), half_width(gaps), label, style, True)
+    own, rival = (measures.sample(each, "regret", each.regret) for each in both)
+    gaps = own.minus(rival)
+    _line_and_band(ax, both[0].rounds, gaps.mean(), gaps.half_width(), label, style, True)
     ax.axhline(0, color="k", linewidth=0.8)
     ax.set(xlabel="Round", ylabel="Paired difference in regret")
     return _legend(ax, "Band", "ci", both)
@@ -233,7 +233,8 @@ def _outcome(replayed: bool) -> str:
 def _mean_and_width(result: Result, measure: str, values: np.ndarray, band: Band) -> tuple[np.ndarray, np.ndarray]:
     """Over the trials of `values`, which holds a measure at all of a result's checkpoints or at the last."""
     if not result.replay:
-        return values.mean(0), half_width(values) if band == "ci" or len(values) < 2 else values.std(0, ddof=1)
+        sample = measures.sample(result, measure, values, slice(-values.shape[1], None))
+        return sample.mean(), sample.half_width() if band == "ci" or len(values) < 2 else values.std(0, ddof=1)
     mean = result.replay.pooled()[-values.shape[1] :] if measure == "value" else values.mean(0)
     return mean, pd.DataFrame(values).std().to_numpy()  # of the trials that have a value
 
@@ -276,6 +277,7 @@ def _legend(ax: Axes, marks: str, band: Band, results: Sequence[Result], note: s
     least, most = (pick(len(result.regret) for result in results) for pick in (min, max))
     trials = f"{least:,}" if least == most else f"{least:,} to {most:,}"
     meaning = REPLAY_BAND_TITLE if any(result.replay for result in results) else BAND_TITLES[band]
+    meaning += ",\nover trials and rows" * (band == "ci" and any(result.row_groups for result in results))
     title = f"{marks}: {meaning}; {trials} trials" if most > 1 else "One trial"
     ax.legend(title=f"{title}\n{note}".strip(), title_fontsize="small", alignment="left")
     return ax

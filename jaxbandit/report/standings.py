@@ -12,9 +12,10 @@ from jaxbandit.report.style import label_of, policy_name
 from jaxbandit.settings import InputError
 from jaxbandit.study import Results, tables
 from jaxbandit.study.contest import MARGIN
+from jaxbandit.study.measures import final_regret
 from jaxbandit.study.record import Row
 from jaxbandit.study.results import name_of
-from jaxbandit.study.statistics import half_width, ratio_of_means
+from jaxbandit.study.statistics import ratio_of_means
 
 MARK = "†"
 DASH = "\N{EN DASH}"
@@ -28,7 +29,7 @@ class Standings:
         if results.record.study.board is None:
             raise InputError("these results are not those of a leaderboard")
         self.results, self.board = results, results.record.study.board
-        self._finals = {id(row): results.read(row).regret[:, -1] for row in results.rows}
+        self._finals = {id(row): final_regret(results.read(row)) for row in results.rows}
 
     @functools.cached_property
     def details(self) -> pd.DataFrame:
@@ -161,8 +162,8 @@ class Standings:
             "problem": _problem(row),
             "policy": self._label(row),
             "regret": final.mean(),
-            "low": final.mean() - half_width(final),
-            "high": final.mean() + half_width(final),
+            "low": final.mean() - final.half_width(),
+            "high": final.mean() + final.half_width(),
             "trials": row.trials,
             "steps_per_second": steps / seconds,
             "unconverged": self.results.read(row).unconverged.sum(),

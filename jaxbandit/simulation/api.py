@@ -29,6 +29,13 @@ class ZeroEstimatesWarning(RuntimeWarning):
     """A policy ended every trial with all its estimates at zero, so it chose blindly."""
 
 
+class UniformPlayWarning(RuntimeWarning):
+    """A policy that learns did no better than uniform play."""
+
+
+LIKE_UNIFORM = "its settings may not suit the size of the features or rewards, or there may be too little to learn from"
+
+
 def simulate(
     env: Environment,
     policy: Policy,
@@ -77,16 +84,28 @@ def simulate(
         compiled = time.perf_counter()
         result = Result.join([(piece.trials, piece.result) for piece in engine.run(advance)])
         seconds = {"compile_seconds": compiled - started, "simulate_seconds": time.perf_counter() - compiled}
-    warn_of_doubts(int(result.unconverged.sum()), int(result.estimate_is_zero.all()))
+    warn_of_doubts(
+        int(result.unconverged.sum()), int(result.estimate_is_zero.all()), int(result.like_uniform), env.replayed
+    )
     return dataclasses.replace(result, **seconds)  # type: ignore[arg-type]
 
 
-def warn_of_doubts(unconverged: int, blind_settings: int) -> None:
+def why_zero(replayed: bool) -> str:
+    return "too few rows may have matched and paid" if replayed else "is the penalty too large?"
+
+
+def warn_of_doubts(unconverged: int, blind_settings: int, uniform_settings: int, replayed: bool) -> None:
     """Tell the caller's caller what it must know before trusting the numbers."""
+
+    def where(settings: int) -> str:
+        return f" for {settings} settings" if settings > 1 else ""
+
     if unconverged:
         cause = "solves missed their tolerance or gave scores that were not numbers"
         warnings.warn(f"{unconverged} {cause}; see `unconverged`", UnconvergedWarning, stacklevel=3)
     if blind_settings:
-        where = f" for {blind_settings} settings" if blind_settings > 1 else ""
-        message = f"every estimate was still zero at the horizon{where}; is the penalty too large?"
+        message = f"every estimate was still zero at the horizon{where(blind_settings)}; {why_zero(replayed)}"
         warnings.warn(message, ZeroEstimatesWarning, stacklevel=3)
+    if uniform_settings:
+        message = f"a policy did no better than uniform play{where(uniform_settings)}; {LIKE_UNIFORM}"
+        warnings.warn(message, UniformPlayWarning, stacklevel=3)

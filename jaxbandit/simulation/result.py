@@ -21,6 +21,14 @@ class Replay(NamedTuple):
         return _ratio(self.reward.sum(0), self.matched.sum(0))
 
 
+class RowGroups(NamedTuple):
+    """How the final regret on a table is spread over random groups of its rows. Other rows would have given another."""
+
+    excess: np.ndarray  # [trials, groups] the regret on each group's rows, less its share of the whole
+    fitted: np.ndarray  # [trials] whether the decision on one row depends on other rows
+    in_order: np.ndarray  # [trials] whether every trial meets the rows in one order
+
+
 @dataclass(frozen=True)
 class Result:
     """The trials of one policy on one environment.
@@ -34,6 +42,8 @@ class Result:
         diagnostics: [trials, checkpoints, ...] for each one asked for.
         replay: only for a log.
         weights: [trials, dim] each feature's largest coefficient in size at the horizon; only for named features.
+        row_groups: only for a table.
+        uniform_regret: [trials] what uniform play would have lost in the same rounds; NaN unless the policy learns.
         compile_seconds, simulate_seconds: as timed by `simulate`.
     """
 
@@ -45,6 +55,8 @@ class Result:
     diagnostics: dict[str, np.ndarray] = field(default_factory=dict)
     replay: Replay | None = None
     weights: np.ndarray | None = None
+    row_groups: RowGroups | None = None
+    uniform_regret: np.ndarray | None = None
     compile_seconds: float = 0.0
     simulate_seconds: float = 0.0
 
@@ -68,6 +80,8 @@ class Result:
             self.diagnostics,
             self.replay,
             self.weights,
+            self.row_groups,
+            self.uniform_regret,
         )
 
     @property
@@ -86,8 +100,16 @@ class Result:
 
     @property
     def regret_se(self) -> float:
-        """Its standard error; NaN for a single trial."""
+        """Its standard error over the trials; NaN for a single one."""
         return float(standard_error(self.regret[:, -1]))
+
+    @property
+    def like_uniform(self) -> bool:
+        """Whether a policy that learns lost 95% of what uniform play would have, or 85% and no less beyond chance."""
+        if self.uniform_regret is None or not (uniform := self.uniform_regret.mean()) > 0:
+            return False
+        chance = np.fmin(2 * standard_error(self.regret[:, -1] - self.uniform_regret), 0.1 * uniform)
+        return bool(self.regret_mean + chance >= 0.95 * uniform)
 
     @property
     def matched(self) -> np.ndarray:
@@ -127,6 +149,7 @@ class Result:
                 f"value {self.value_mean:.4g} on {self.matched[:, -1].mean():.6g} matched of {self.rounds[-1]} rows"
             )
         blind = ", every estimate still zero" if self.estimate_is_zero.all() else ""
+        blind += ", no better than uniform play" * self.like_uniform
         return f"Result({outcome}, {len(self.regret)} trials, {self.unconverged.sum()} unconverged{blind})"
 
     def _repr_html_(self) -> str:

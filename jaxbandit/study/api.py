@@ -107,9 +107,10 @@ def run(
     return results
 
 
-def _doubts(results: Results) -> tuple[int, int]:
+def _doubts(results: Results) -> tuple[int, int, int, bool]:
     summary = results.summary()
-    return int(summary["unconverged"].sum()), int((summary["zero_estimates"] == summary["trials"]).sum())
+    blind, uniform = summary["zero_estimates"] == summary["trials"], summary.get("like_uniform", ())
+    return int(summary["unconverged"].sum()), int(sum(blind)), int(sum(uniform)), results.replayed
 
 
 def _checked_grid(grid: Any) -> dict[str, Any]:

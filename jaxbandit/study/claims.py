@@ -15,7 +15,7 @@ from jaxbandit.study import measures
 from jaxbandit.study.presentation import Claim, Figure, Selection
 from jaxbandit.study.record import ResolvedStudy, Row
 from jaxbandit.study.results import Results, name_of, select
-from jaxbandit.study.statistics import half_width, paired
+from jaxbandit.study.statistics import Sample
 from jaxbandit.study.tables import as_text
 
 STANDARD_ERRORS = 4  # by which a mean may differ from a published one
@@ -133,15 +133,19 @@ def _pairs(claim: Claim, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
     ]
 
 
-def _samples(claim: Claim, results: Results, row: Row, measure: str) -> list[tuple[int, np.ndarray]]:
-    """The round and [trials], for each of the claim's rounds and each of the measure's numbers."""
+def _samples(claim: Claim, results: Results, row: Row, measure: str) -> list[tuple[int, Sample]]:
+    """The round and its sample, for each of the claim's rounds and each of the measure's numbers."""
     result = results.read(row)
-    return [(t, each) for t in claim.rounds or [row.horizon] for each in measures.at_round(result, measure, t).T]
+    return [
+        (t, measures.sample(result, measure, each, np.searchsorted(result.rounds, t)))
+        for t in claim.rounds or [row.horizon]
+        for each in measures.at_round(result, measure, t).T
+    ]
 
 
 def _all_samples(claim: Claim, results: Results) -> list[np.ndarray]:
     rows = select(results.rows, claim.of)
-    return [each for row in rows for _, each in _samples(claim, results, row, claim.measure)]
+    return [each.values for row in rows for _, each in _samples(claim, results, row, claim.measure)]
 
 
 def _number(value: float) -> str:
@@ -164,11 +168,11 @@ def _below(claim: Claim, results: Results) -> Verdict:
         names = (claim.measure, claim.against_measure) if claim.against_measure else (name_of(row), name_of(rival))
         rival_samples = _samples(claim, results, rival, claim.against_measure or claim.measure)
         for (t, own), (_, other) in zip(_samples(claim, results, row, claim.measure), rival_samples, strict=True):
-            gaps = paired(own, other)
-            failed = not gaps.mean() + half_width(gaps) < 0
-            text = f"{names[0]} {_number(own.mean())} against {names[1]} {_number(other.mean())}"
+            gaps = own.minus(other)
+            failed = not gaps.mean() + gaps.half_width() < 0
+            text = f"{names[0]} {_number(float(own.mean()))} against {names[1]} {_number(float(other.mean()))}"
             place = [name_of(row, row.problem_labels), f"round {t}" * bool(claim.rounds)]
-            place += ["one trial gives no interval"] * (len(gaps) == 1)
+            place += ["one trial gives no interval"] * (len(gaps.values) == 1)
             text += f" ({', '.join(filter(None, place))})" * any(place)
             outcomes.append((failed, float(own.mean()) / max(float(other.mean()), 1e-30), text))
     held, (_, _, closest) = sum(not failed for failed, _, _ in outcomes), max(outcomes)

@@ -10,7 +10,7 @@ from jaxbandit.settings import InputError
 from jaxbandit.study.racing import stage_trials
 from jaxbandit.study.runner import StudyRun
 from jaxbandit.study.spec import Cell, Study
-from jaxbandit.study.statistics import half_width
+from jaxbandit.study.statistics import Sample
 from jaxbandit.study.tables import as_text
 
 LEAST_TRIALS = 4
@@ -58,7 +58,7 @@ class Contest(StudyRun):
             of_rivals = [loss.mean() for cell, loss in zip(cells, losses, strict=True) if cell.policy.role == "rival"]
             bar = MARGIN * min(of_rivals, default=float("inf"))
             wanted = [
-                count if count == most or loss.mean() - half_width(loss) > bar else min(most, 2 * count)
+                count if count == most or loss.mean() - Sample(loss).half_width() > bar else min(most, 2 * count)
                 for count, loss in zip(counts, losses, strict=True)
             ]
             if wanted == counts:

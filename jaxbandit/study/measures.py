@@ -1,10 +1,13 @@
 """The quantities that figures show and claims test, for each trial and checkpoint."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxbandit.settings import InputError
 from jaxbandit.simulation import Result
 from jaxbandit.simulation.diagnostics import PULLS
+from jaxbandit.study.statistics import Sample
 
 TITLES = {
     "regret": "Cumulative regret",
@@ -55,6 +58,20 @@ def curve(result: Result, measure: str) -> np.ndarray:
         recorded = [*(OF_LOGS if result.replay else CURVES), *result.diagnostics]
         raise InputError(f"{measure!r} was not recorded; choose from {', '.join(recorded)}")
     return result.diagnostics[measure]
+
+
+def sample(result: Result, measure: str, values: np.ndarray, checkpoints: Any = slice(None)) -> Sample:
+    """`values`, which hold a measure at those checkpoints, with what they owe to the rows of a table."""
+    if result.row_groups is None or measure not in CURVES:
+        return Sample(values)
+    span = result.rounds / 5 if measure == "slope" else result.rounds
+    # Over shuffled trials every row has its part in any round. In order, only those met so far have.
+    share = (span / result.rounds[-1]) ** (0.5 if result.row_groups.in_order.any() else 1)
+    return Sample(values, result.row_groups, (share if measure == "regret" else share / span)[checkpoints])
+
+
+def final_regret(result: Result) -> Sample:
+    return sample(result, "regret", result.regret[:, -1].copy(), -1)
 
 
 def at_round(result: Result, measure: str, t: int) -> np.ndarray:

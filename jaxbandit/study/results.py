@@ -15,11 +15,10 @@ import pandas as pd
 from jaxbandit.offpolicy.estimates import ESTIMATORS
 from jaxbandit.settings import InputError, require_known
 from jaxbandit.simulation import Result
-from jaxbandit.simulation.result import standard_error
 from jaxbandit.study import tables
+from jaxbandit.study.measures import final_regret
 from jaxbandit.study.record import CURVES, Record, Row, read_record
 from jaxbandit.study.selection import confusions, selected_features
-from jaxbandit.study.statistics import half_width, paired
 from jaxbandit.study.store import DIAGNOSTIC, MemoryStore, ParquetStore, to_table
 
 MOST_COMPARISONS = 10**5
@@ -138,7 +137,8 @@ class Results:
         """A row for each trial and checkpoint, with the regret so far, or a log's value, and any diagnostics."""
         frames = []
         for row, result in zip(self.rows, self, strict=True):
-            table = to_table(row.run, "", np.arange(row.trials), dataclasses.replace(result, weights=None))
+            along = dataclasses.replace(result, weights=None, row_groups=None, uniform_regret=None)
+            table = to_table(row.run, "", np.arange(row.trials), along)
             frame = table.drop_columns(["policy", "confusion", "estimate_is_zero", "unconverged"]).to_pandas()
             if self.replayed:
                 frame = frame.rename(columns={"regret": "value"}).assign(value=result.value.ravel())
@@ -155,7 +155,7 @@ class Results:
         require_regret(self, "a paired comparison")
         if baseline is not None:
             require_known("baseline", baseline, [*dict.fromkeys(row.labels["policy"] for row in self.rows), "best"])
-        finals = {id(row): result.regret[:, -1].copy() for row, result in zip(self.rows, self, strict=True)}
+        finals = {id(row): final_regret(result) for row, result in zip(self.rows, self, strict=True)}
         pairs: list[tuple[Row, Row]] = []
         for group in self.by_problem():
             candidates: Iterator[tuple[Row, Row]] = itertools.combinations(group.rows, 2)
@@ -170,13 +170,13 @@ class Results:
         count = sum(math.comb(len(group), 2) for group in self.by_problem()) if baseline == "best" else len(pairs)
 
         def contrast(first: Row, second: Row) -> dict[str, Any]:
-            gaps = paired(finals[id(first)], finals[id(second)])
-            mean, width = gaps.mean(), half_width(gaps, count)
+            gaps = finals[id(first)].minus(finals[id(second)])
+            mean, width = gaps.mean(), gaps.half_width(count)
             return {name: first.labels[name] for name in first.problem_labels} | {
                 "policy": name_of(first),
                 "baseline": name_of(second),
                 "difference": mean,
-                "se": float(standard_error(gaps)),
+                "se": float(gaps.error()),
                 "low": mean - width,
                 "high": mean + width,
                 "significant": bool(abs(mean) > width),
@@ -216,7 +216,7 @@ def require_regret(results: Results, what: str) -> None:
 
 def _of_regret(result: Result) -> dict[str, Any]:
     final = result.regret[:, -1]
-    mean, error, width = final.mean(), result.regret_se, half_width(final)
+    mean, error, width = final.mean(), result.regret_se, final_regret(result).half_width()
     return {
         "regret_mean": mean,
         "regret_se": error,
@@ -225,6 +225,7 @@ def _of_regret(result: Result) -> dict[str, Any]:
         "regret_high": mean + width,
         "regret_sd": error * np.sqrt(len(final)),
         **dict(zip(QUANTILES, np.quantile(final, list(QUANTILES.values())), strict=True)),
+        "like_uniform": result.like_uniform,
     }
 
 

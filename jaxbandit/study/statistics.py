@@ -1,29 +1,62 @@
-"""Intervals for means over trials."""
+"""Intervals for means over trials. On a table they also allow for which rows it happens to hold."""
 
+from typing import Any, NamedTuple
+
+import jax
 import numpy as np
 
-from jaxbandit.simulation.result import standard_error
+from jaxbandit.simulation.result import RowGroups, standard_error
 
 CONFIDENCE = 0.95
 
 
-def half_width(values: np.ndarray, comparisons: int = 1) -> np.ndarray:
-    """Of Student's interval for the mean over the first axis. Bonferroni's rule lets `comparisons` hold at once."""
-    from scipy.special import stdtrit
+class Sample(NamedTuple):
+    """A measurement in each trial."""
 
-    return stdtrit(len(values) - 1, 1 - (1 - CONFIDENCE) / (2 * comparisons)) * standard_error(values)
+    values: np.ndarray  # [trials, ...]
+    rows: RowGroups | None = None
+    share: Any = 1.0  # [...] how much of the rows' effect on the final regret shows in each value
+
+    def mean(self) -> np.ndarray:
+        return self.values.mean(0)
+
+    def minus(self, other: "Sample", times: float = 1.0) -> "Sample":
+        """On the trials that both have. Trial i faced the same draws in each."""
+        common = min(len(self.values), len(other.values))
+        values = self.values[:common] - times * other.values[:common]
+        if not (self.rows and other.rows):
+            return Sample(values)
+        first, second = jax.tree.map(lambda each: each[:common], (self.rows, other.rows))
+        rows = RowGroups(first.excess - times * second.excess, first.fitted | second.fitted, first.in_order)
+        return Sample(values, rows, self.share)
+
+    def error(self) -> np.ndarray:
+        """The standard error of the mean."""
+        return np.sqrt(standard_error(self.values) ** 2 + self._row_variance()[0])
+
+    def half_width(self, comparisons: int = 1) -> np.ndarray:
+        """Of Student's interval for the mean. Bonferroni's rule lets `comparisons` hold at once."""
+        from scipy.special import stdtrit
+
+        of_trials, (of_rows, groups) = standard_error(self.values) ** 2, self._row_variance()
+        part = np.divide(of_rows, of_trials + of_rows, out=np.zeros_like(of_trials), where=of_rows > 0)
+        freedom = 1 / ((1 - part) ** 2 / max(1, len(self.values) - 1) + part**2 / (groups - 1))  # Satterthwaite's
+        return stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons)) * np.sqrt(of_trials + of_rows)
+
+    def _row_variance(self) -> tuple[Any, int]:
+        """That of the mean over other tables of the same kind, and the number of groups that show it."""
+        if self.rows is None:
+            return 0.0, 2
+        excess = self.rows.excess.astype(float)
+        groups = max(2, int(excess.any(0).sum()))
+        between = np.sum(excess.mean(0) ** 2 - standard_error(excess) ** 2)  # less what the trials' noise explains
+        # A pair of rows, of which one is learnt from and one decided, shows only by half in each one's group.
+        return (1 + self.rows.fitted.any()) * groups / (groups - 1) * np.fmax(0, between) * self.share**2, groups
 
 
-def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The differences on the trials that both have. Trial i faced the same draws in each."""
-    common = min(len(first), len(second))
-    return first[:common] - second[:common]
-
-
-def ratio_of_means(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+def ratio_of_means(first: Sample, second: Sample) -> tuple[float, float]:
     """On the trials that both have, with the half-width of its interval by the delta method."""
-    common = min(len(first), len(second))
-    first, second = first[:common], second[:common]
+    common = min(len(first.values), len(second.values))
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = first.mean() / second.mean()
-        return float(ratio), float(half_width(first - ratio * second) / second.mean())
+        ratio = first.values[:common].mean() / (divisor := second.values[:common].mean())
+        return float(ratio), float(first.minus(second, ratio).half_width() / divisor)

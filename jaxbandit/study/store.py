@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jaxbandit.simulation import Result
-from jaxbandit.simulation.result import Replay
+from jaxbandit.simulation.result import Replay, RowGroups
 from jaxbandit.study.identity import digest
 
 FLUSH_SECONDS = 5.0
@@ -161,6 +161,12 @@ def to_table(run: str, policy: str, trials: np.ndarray, result: Result) -> pa.Ta
     columns["confusion"] = pa.LargeListArray.from_arrays(at_horizon * confusion[0].size, confusion.ravel())
     if result.weights is not None:
         columns["weights"] = pa.LargeListArray.from_arrays(at_horizon * result.weights[0].size, result.weights.ravel())
+    if result.uniform_regret is not None:
+        columns["uniform_regret"] = np.repeat(result.uniform_regret, checkpoints)
+    if result.row_groups:
+        excess, fitted, in_order = result.row_groups
+        columns["excess"] = pa.LargeListArray.from_arrays(at_horizon * excess[0].size, excess.ravel())
+        columns |= {"fitted": np.repeat(fitted, checkpoints), "in_order": np.repeat(in_order, checkpoints)}
     if result.replay:
         columns |= {name: values.ravel() for name, values in result.replay._asdict().items()}
     for name, values in sorted(result.diagnostics.items()):
@@ -177,11 +183,15 @@ def _from_table(table: pa.Table, trials: int, shapes: dict[str, list[int]]) -> R
         values = values.flatten() if pa.types.is_large_list(values.type) else values
         return values.to_numpy(zero_copy_only=False).reshape(trials, *shape)
 
+    def of_trials(name: str) -> Any:
+        return column(name, -1)[:, -1] if name in table.column_names else None
+
+    by_rows = "excess" in table.column_names
     return Result(
         rounds=column("round", -1)[0].astype(np.int64),
         regret=column("regret", -1),
-        unconverged=column("unconverged", -1)[:, -1],
-        estimate_is_zero=column("estimate_is_zero", -1)[:, -1],
+        unconverged=of_trials("unconverged"),
+        estimate_is_zero=of_trials("estimate_is_zero"),
         confusion=column("confusion", *shapes["confusion"]) if "confusion" in shapes else None,
         diagnostics={
             name.removeprefix(DIAGNOSTIC): column(name, -1, *shape)
@@ -190,4 +200,6 @@ def _from_table(table: pa.Table, trials: int, shapes: dict[str, list[int]]) -> R
         },
         replay=Replay(*(column(name, -1) for name in Replay._fields)) if "matched" in table.column_names else None,
         weights=column("weights", -1) if "weights" in shapes else None,
+        row_groups=RowGroups(column("excess", -1), of_trials("fitted"), of_trials("in_order")) if by_rows else None,
+        uniform_regret=of_trials("uniform_regret"),
     )

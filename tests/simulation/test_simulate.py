@@ -157,3 +157,34 @@ def test_the_horizon_is_needed_unless_the_rounds_end():
 def test_a_notebook_shows_the_curve_in_brief():
     page = jb.simulate(Gap(), Constant(0), **SIZES)._repr_html_()
     assert "Mean regret 50 &plusmn; 0 after 50 rounds, 3 trials" in page and page.count("<tr") == 7
+
+
+@pytest.mark.parametrize("policy", [jb.policies.LinUCB(), jb.policies.LinTS()], ids=repr)
+def test_chance_play_is_called_so(policy, recwarn):
+    generator = np.random.default_rng(0)
+    features = generator.normal(size=(1000, 3))
+    label = (features[:, 0] > np.median(features[:, 0])).astype(int)
+
+    def play(scale):
+        table = jb.environments.Table(data=scale * features, label=label, standardise=False)
+        return jb.simulate(table, policy, trials=4, progress=False)
+
+    assert not play(1).like_uniform and not recwarn.list
+    with pytest.warns(jb.UniformPlayWarning, match="no better than uniform play"):
+        tiny = play(1e-6)
+    assert "no better than uniform play" in repr(tiny) and tiny.uniform_regret.tolist() == [500] * 4
+
+
+def test_calls_are_kept_short_and_that_changes_no_result(monkeypatch):
+    from jaxbandit.simulation import chunk
+
+    def play():
+        env = jb.environments.PerArm(arms=2, dim=4, sparsity=2)
+        return jb.simulate(env, jb.policies.LinUCB(), horizon=300, trials=2, diagnostics="pulls")
+
+    whole, spans, paced = play(), [], chunk.Player._paced
+    monkeypatch.setattr(chunk, "CALL_SECONDS", 0)
+    monkeypatch.setattr(chunk, "FIRST_PACE", 7)
+    monkeypatch.setattr(chunk.Player, "_paced", lambda *given: (spans.append(s) or s for s in paced(*given)))
+    np.testing.assert_equal(play()._by_trial(), whole._by_trial())
+    assert {stop - start for start, stop in spans} == {1, 7}
