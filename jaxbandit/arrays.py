@@ -67,7 +67,7 @@ def finite(name: str, value: Any) -> Any:
     value = np.asarray(value)
     if not (is_finite := np.isfinite(value)).all():
         place = f", at index {', '.join(map(str, np.argwhere(~is_finite)[0]))}" if value.ndim else ""
-        raise InputError(f"{name} holds a value that is not finite in {value.dtype}, or is missing{place}")
+        raise InputError(f"{name} holds a value that is not finite{place} (missing, or too large for {value.dtype})")
     return value
 
 

@@ -8,7 +8,7 @@ import sys
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandit.estimators.learned_prior import LearnedPrior, Moments
+from jaxbandit.estimators.least_squares import LeastSquaresFit
 from jaxbandit.lasso import OnlineLasso
 from jaxbandit.policies import Policy
 from jaxbandit.policies.packing import Contents, Packed, pack
 from jaxbandit.settings import InputError
 
-FORMAT = 1  # it names classes and their fields, so renaming or reshaping one needs a new format and a conversion
+FORMAT = 1  # it names classes and their fields, so renaming or removing one needs a new format and a conversion
 NAME = "jaxbandit policy"
 OWN_MODULES = ("jaxbandit.policies.", "jaxbandit.estimators.", "jaxbandit.lasso.", "jaxbandit.problem")
+# Fields that files of release 0.2.0 lack, each made from the others so that the state carries on as it was.
+ADDED_FIELDS: dict[type, Callable[[Any], dict[str, Any]]] = {
+    Moments: lambda old: {"origin": jnp.zeros_like(old["mean"])},
+    LearnedPrior: lambda old: {"has_intercept": jnp.zeros_like(old["repeats"], bool)},
+    LeastSquaresFit: lambda old: {"unconverged": jnp.zeros_like(old["counts"][..., 0])},
+}
 
 
 def save_policy(path: str | os.PathLike[str], policy: Policy, state: Any) -> None:
@@ -163,7 +171,8 @@ def _decode(node: Any, arrays: Mapping[str, np.ndarray], classes: Mapping[str, t
         case {"dict": items}:
             return dict(map(decode, items))
         case {"class": name, "fields": fields}:
-            built = _class_for(name, fields, classes)(**{field: decode(child) for field, child in fields.items()})
+            cls, values = _class_for(name, fields, classes), {field: decode(child) for field, child in fields.items()}
+            built = cls(**(ADDED_FIELDS[cls](values) if cls in ADDED_FIELDS else {}) | values)
             return built.repadded() if isinstance(built, OnlineLasso) else built
     raise ValueError("its header has an entry of no known kind")
 

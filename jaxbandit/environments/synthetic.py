@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit import random
+from jaxbandit.arrays import real
 from jaxbandit.environments.base import Environment, Round
 from jaxbandit.environments.contexts import GAUSSIAN_LAWS, Law, Pattern, draw_contexts, elliptical, elliptical_rank
 from jaxbandit.problem import Design, Form, Problem
@@ -221,7 +222,7 @@ def linear_problem(form: Form, arms: int, parameters: Array, sparsity: int, nois
 def _as_parameters(values: Data, axes: tuple[str, ...]) -> np.ndarray:
     shape = f"[{', '.join(axes)}]"
     try:
-        parameters = np.array(values, float)
+        parameters = real("parameters", values).astype(float)
     except (TypeError, ValueError):
         raise InputError(f"parameters must be numbers of shape {shape}") from None
     if parameters.ndim != len(axes) or not parameters.size or not (np.abs(parameters) <= LARGEST_FLOAT).all():

@@ -20,6 +20,10 @@ SIZE_DECAY, SIZE_OFFSET = 2.0, 3.0  # P(m features in all) falls as (m + SIZE_OF
 SIGN_WEIGHT = 1.5  # in coefficients, of the guess that both signs are equally common
 RANGE_POWER = 0.3  # the weight of a feature's range in its unit, beside its standard deviation
 LEAST_RIDGE = 1e-4  # as a share of X_j'X_j: in float32, the sweeps need a bounded condition number
+NEAR, FAR = (
+    4.0,
+    6.0,
+)  # standard deviations from its origin, within which a column's returns to 0, and past which it moves
 
 
 class Moments(NamedTuple):
@@ -30,11 +34,12 @@ class Moments(NamedTuple):
     squares: Array  # about the mean
     low: Array
     high: Array
+    origin: Array  # from which the regression measures it, so that a large mean costs no precision
 
     @classmethod
     def empty(cls, *shape: int) -> Self:
         zeros = jnp.zeros(shape)
-        return cls(jnp.zeros(()), zeros, zeros, zeros, zeros)
+        return cls(jnp.zeros(()), zeros, zeros, zeros, zeros, zeros)
 
     def add(self, rows: Array) -> "Moments":
         count, first = self.rows + len(rows), self.rows == 0
@@ -42,27 +47,40 @@ class Moments(NamedTuple):
         squares = self.squares + ((rows - self.mean) * (rows - mean)).sum(0)
         low = jnp.minimum(jnp.where(first, jnp.inf, self.low), rows.min(0))
         high = jnp.maximum(jnp.where(first, -jnp.inf, self.high), rows.max(0))
-        return Moments(count, mean, jnp.maximum(squares, 0), low, high)
+        squares = jnp.maximum(squares, 0)
+        spread, far = jnp.sqrt(squares / count), FAR + 100 / count  # a few rows can lie close together by chance
+        moved = jnp.where(self.flat & ~first, self.low, mean)
+        origin = jnp.where((low < high) & (jnp.abs(mean - self.origin) > far * spread), moved, self.origin)
+        return Moments(count, mean, squares, low, high, jnp.where(jnp.abs(mean) < NEAR * spread, 0, origin))
+
+    @property
+    def flat(self) -> Array:
+        return self.low == self.high
+
+    @property
+    def offset(self) -> Array:
+        return self.mean - self.origin
 
     @property
     def constant(self) -> Array:
         """Whether a column has had one value throughout, other than zero."""
-        return (self.low == self.high) & (self.low != 0)
+        return self.flat & (self.low != 0)
 
     @property
     def variance(self) -> Array:
-        """As if a row of zeros had been seen too, so that one row gives a unit."""
-        return (self.squares + self.mean**2) / self.rows
+        """As if a row at the origin had been seen too, so that one row gives a unit."""
+        return (self.squares + self.offset**2) / self.rows
 
 
 class LearnedPrior(NamedTuple):
     features: Moments
     rewards: Moments
     repeats: Array  # [] rewards that equalled the least or the greatest before them
+    has_intercept: Array  # [] whether the problem says so; the rewards' origin is then the first of them
 
     @classmethod
-    def empty(cls, dim: int) -> Self:
-        return cls(Moments.empty(dim), Moments.empty(), jnp.zeros(()))
+    def empty(cls, dim: int, has_intercept: bool) -> Self:
+        return cls(Moments.empty(dim), Moments.empty(), jnp.zeros(()), jnp.bool_(has_intercept))
 
     @property
     def dim(self) -> int:
@@ -79,12 +97,18 @@ class LearnedPrior(NamedTuple):
         features = self.features
         return (features.mean**2 * self.rewards.rows * features.rows <= 25 * features.squares).all()
 
+    @property
+    def expects_intercept(self) -> Array:
+        return self.features.constant.any() | (self.features.origin != 0).any() | (self.rewards.origin != 0)
+
     def seeing(self, rows: Array) -> Self:
         return self._replace(features=self.features.add(rows))
 
     def paid(self, reward: Array) -> Self:
         repeated = (reward == self.rewards.low) | (reward == self.rewards.high)
-        return self._replace(rewards=self.rewards.add(reward[None]), repeats=self.repeats + repeated)
+        rewards, first = self.rewards.add(reward[None]), jnp.where(self.rewards.rows == 0, reward, self.rewards.origin)
+        rewards = rewards._replace(origin=jnp.where(self.has_intercept, first, rewards.origin))
+        return self._replace(rewards=rewards, repeats=self.repeats + repeated)
 
     def ridge(self, subsets: Subsets, curvature: Array, size: ArrayLike) -> Array:
         """The noise's variance over each coefficient's, by one of MacKay's updates; 0 where nothing gives a unit.
@@ -101,7 +125,7 @@ class LearnedPrior(NamedTuple):
         residual = jnp.maximum(subsets.loss.sum() - (subsets.ridge * squares).sum(), 0)
         noise = (residual + NOISE_GUESS * rewards.variance) / (jnp.maximum(rewards.rows - determined.sum(), 0) + 1)
 
-        of_intercept = 1 / (INTERCEPT_VARIANCE * (rewards.variance + rewards.mean**2))
+        of_intercept = 1 / (INTERCEPT_VARIANCE * (rewards.variance + rewards.offset**2))
         ridge = noise * jnp.where(jnp.arange(len(units)) == dim, of_intercept, units / slab)
         return jnp.where((rewards.variance > 0) & (ridge > 0), jnp.maximum(ridge, LEAST_RIDGE * curvature), 0)
 
@@ -118,7 +142,7 @@ class LearnedPrior(NamedTuple):
         majority = (signs.sum() - inside * jnp.sign(z)) / (others + SIGN_WEIGHT)
         by_sign = 1 + majority * z / jnp.sqrt(z * z + 0.8)
 
-        is_expected = self.features.constant.any() | ((subsets.slot[:, dim] >= 0).sum() > inside[dim])
+        is_expected = self.expects_intercept | ((subsets.slot[:, dim] >= 0).sum() > inside[dim])
         of_intercept = jnp.where(is_expected, EXPECTED_ODDS, INTERCEPT_ODDS)
         return jnp.where(jnp.arange(len(z)) == dim, of_intercept, by_size * by_sign)
 
@@ -127,5 +151,5 @@ class LearnedPrior(NamedTuple):
         features = self.features
         by_range = (features.high - features.low) ** 2 / 25  # about the variance, for a Gaussian
         spread = features.squares / features.rows
-        units = spread ** (1 - RANGE_POWER) * by_range**RANGE_POWER + features.mean**2 / features.rows
+        units = spread ** (1 - RANGE_POWER) * by_range**RANGE_POWER + features.offset**2 / features.rows
         return jnp.where(by_range > 0, units, 0)  # the intercept stands in for a feature that has not varied

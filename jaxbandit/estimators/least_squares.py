@@ -13,6 +13,8 @@ from jaxbandit.memory import add_at, pick
 from jaxbandit.problem import Design
 from jaxbandit.tiles import add_outer, times_vector, weigh_rows
 
+LARGEST_ROUNDING = 1e-3  # the condition number times the type's precision; the fit is then off by about as much
+
 
 class LeastSquaresFit(NamedTuple):
     coef: Array  # [models, d] what decisions use; a policy may hold it back
@@ -20,6 +22,7 @@ class LeastSquaresFit(NamedTuple):
     root: Array  # [models, d, d] R with R'R = (X'X)^+; only its first `rank` rows are in use
     span: Span
     counts: Array  # [models] rows
+    unconverged: Array  # [] rows that lay too near the span of the others for the floating-point type
 
     @property
     def rank(self) -> Array:
@@ -38,11 +41,12 @@ class LeastSquares:
     def init(self, design: Design) -> LeastSquaresFit:
         models, dim = design.models, design.dim
         coef, root = jnp.zeros((models, dim)), jnp.zeros((models, dim, dim))
-        return LeastSquaresFit(coef, coef, root, Span.empty(models, dim), jnp.zeros(models, jnp.int32))
+        return LeastSquaresFit(coef, coef, root, Span.empty(models, dim), jnp.zeros(models, jnp.int32), jnp.int32(0))
 
     def update(self, fit: LeastSquaresFit, model: Array, row: Array, target: Array, t: Array) -> LeastSquaresFit:
         rank, dim = pick(fit.rank, model), len(row)
-        span, outside = if_any(rank < dim, lambda pair: pair[0].extend(model, row), (fit.span, jnp.zeros_like(row)))
+        unchanged = fit.span, jnp.zeros_like(row), jnp.bool_(False)
+        span, outside, is_doubtful = if_any(rank < dim, lambda each: each[0].extend(model, row), unchanged)
         image = times_vector(fit.root, model, row, rank)
         gain, shrink, _ = potter(fit.root, model, image, rank=rank)
         # A row in a new direction is fitted exactly, by moving along that direction alone. R gains a row.
@@ -52,4 +56,9 @@ class LeastSquares:
 
         solution = add_at(fit.solution, model, gain * (target - inner(row, pick(fit.solution, model))))
         root = add_outer(fit.root, model, -shrink, gain, pick(span.rank, model))
-        return LeastSquaresFit(solution, solution, root, span, add_at(fit.counts, model, 1))
+        # The gain is (X'X)^+ x, so with the columns' units taken out it shows the condition number.
+        scales = jnp.maximum(pick(span.scales, model), jnp.abs(row))
+        condition = jnp.linalg.norm(gain * scales) * jnp.linalg.norm(jnp.where(scales > 0, row / scales, 0))
+        is_doubtful |= condition * jnp.finfo(row.dtype).eps > LARGEST_ROUNDING
+        counts = add_at(fit.counts, model, 1)
+        return LeastSquaresFit(solution, solution, root, span, counts, fit.unconverged + is_doubtful)

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandit.estimators.learned_prior import LearnedPrior
+from jaxbandit.estimators.recentring import emptied, recentred
 from jaxbandit.estimators.subset_chain import Forecast, SparseFit, Sums
 from jaxbandit.estimators.subsets import Subsets
 from jaxbandit.loops import inner, only_if
@@ -48,7 +50,7 @@ class DenseFit(NamedTuple):
         sums, prior, own = sparse.sums, sparse.prior, rival._replace(mean=inner(row, self.subsets.coef(model)))
         rows = sums.counts.sum()
         lead = _log_density(own, target, rows - 1) - _log_density(rival, target, rows - 1)
-        lead = jnp.where(jnp.isfinite(lead), lead, 0) + HANDICAP * prior.is_discrete
+        lead = jnp.where(jnp.isfinite(lead) & (self.refresh > 0), lead, 0) + HANDICAP * prior.is_discrete
         # A few discrete rewards are often fitted exactly by chance.
         is_early = rows < PATIENCE + prior.is_discrete * 2 * len(sums.counts) * prior.dim
         log_odds = jnp.clip(self.log_odds + lead, jnp.where(is_early, -LIMIT, LOST), LIMIT)
@@ -58,7 +60,7 @@ class DenseFit(NamedTuple):
 
     def _rebuilt(self, sparse: SparseFit, t: Array) -> Self:
         sums, prior = sparse.sums, sparse.prior
-        has_intercept = prior.features.constant.any() | (sparse.subsets.slot[:, prior.dim] >= 0).any()
+        has_intercept = prior.expects_intercept | (sparse.subsets.slot[:, prior.dim] >= 0).any()
 
         def rebuild(model: Array, subsets: Subsets) -> Subsets:
             ridge = prior.ridge(subsets, pick(sums.curvature, model), size=prior.dim / 2)
@@ -86,7 +88,11 @@ class AveragedFit(NamedTuple):
             dense = jnp.where(self.dense.subsets.slot >= 0, self.dense.subsets.swept_moment, 0)
             mean = mean + self.dense.share[..., None, None] * (dense - mean)
         dim, is_first = features.low.shape[-1], features.constant & (features.constant.cumsum(-1) == 1)
-        return mean[..., :dim] + mean[..., dim, None] * jnp.where(is_first, 1 / features.low, 0)[..., None, :]
+        level = self.level[..., None] - inner(mean[..., :dim], features.origin[..., None, :])
+        return (
+            mean[..., :dim]
+            + (mean[..., dim] + level)[..., None] * jnp.where(is_first, 1 / features.low, 0)[..., None, :]
+        )
 
     @property
     def parameters(self) -> Array:
@@ -96,15 +102,36 @@ class AveragedFit(NamedTuple):
 
     def seeing(self, rows: Array) -> Self:
         """Learn the features' units from rows that have no reward."""
-        return self._replace(sparse=self.sparse._replace(prior=self.sparse.prior.seeing(rows)))
+        return self.with_prior(self.sparse.prior.seeing(rows))
+
+    def with_prior(self, prior: LearnedPrior) -> Self:
+        def recentre(fit: Self) -> Self:
+            sparse = recentred(fit.sparse, prior)
+            dense = fit.dense and fit.dense._replace(
+                subsets=emptied(fit.dense.subsets, sparse.sums), refresh=jnp.int32(0)
+            )
+            return fit._replace(sparse=sparse, dense=dense)
+
+        old = self.sparse.prior
+        has_moved = (prior.features.origin != old.features.origin).any() | (prior.rewards.origin != old.rewards.origin)
+        # As a branch, this would have XLA copy the Gram matrices in every round.
+        fit = lax.fori_loop(0, has_moved.astype(jnp.int32), lambda _, fit: recentre(fit), self)
+        return fit._replace(sparse=fit.sparse._replace(prior=prior))
+
+    @property
+    def level(self) -> Array:
+        """[] The rewards' origin, from which predictions are measured."""
+        return self.sparse.prior.rewards.origin
 
     def extended(self, row: Array) -> Array:
-        """With the intercept's 1, and padding."""
+        """From the features' origins, with the intercept's 1 and padding."""
         padding = jnp.zeros(self.sparse.chains.mean.shape[1] - len(row) - 1)
-        return lax.optimization_barrier(jnp.concatenate([row, jnp.ones(1), padding]))
+        return lax.optimization_barrier(
+            jnp.concatenate([row - self.sparse.prior.features.origin, jnp.ones(1), padding])
+        )
 
     def predict(self, model: Array, row: Array) -> Forecast:
-        """Of a row's linear predictor."""
+        """Of a row's linear predictor, less `level`."""
         row = self.extended(row)
         mean, within, between = self.sparse.predict(model, row)
         sparse = Forecast(mean, within + between)
@@ -118,10 +145,13 @@ class AveragedFit(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelAverage:
-    """Has no settings, and is blind to the units of the rewards and of each feature."""
+    """Has no settings, and is blind to the units and origins of the rewards and of each feature."""
 
     def init(self, design: Design) -> AveragedFit:
-        sparse, dense = SparseFit.empty(design.models, design.dim, design.problem.horizon), None
+        problem, dense = design.problem, None
+        sparse = SparseFit.empty(
+            design.models, design.dim, problem.horizon, problem.intercept and problem.link == "linear"
+        )
         if design.dim <= LARGEST_DENSE:
             subsets = Subsets.empty(design.models, sparse.chains.mean.shape[1], design.dim + 1)
             dense = DenseFit(subsets, jnp.asarray(START, float), jnp.int32(0))
@@ -129,9 +159,9 @@ class ModelAverage:
 
     def update(self, fit: AveragedFit, model: Array, row: Array, target: Array, t: Array) -> AveragedFit:
         target, weight = only_if(fit.logistic, lambda _: _linearised(fit, model, row, target), (target, jnp.ones(())))
-        sparse = fit.sparse._replace(prior=fit.sparse.prior.seeing(row[None]).paid(target))
-        sample = model, fit.extended(row) * jnp.sqrt(weight), target * jnp.sqrt(weight), t
-        (sparse, forecast), dense = sparse.learn(*sample), fit.dense
+        fit = fit.with_prior(fit.sparse.prior.seeing(row[None]).paid(target))
+        sample = model, fit.extended(row) * jnp.sqrt(weight), (target - fit.level) * jnp.sqrt(weight), t
+        (sparse, forecast), dense = fit.sparse.learn(*sample), fit.dense
         if dense is not None:
             dense = only_if(dense.is_alive, lambda dense: dense.learn(sparse, forecast, *sample), dense)
         return fit._replace(sparse=sparse, dense=dense)
@@ -140,6 +170,7 @@ class ModelAverage:
 def _linearised(fit: AveragedFit, model: Array, row: Array, reward: Array) -> tuple[Array, Array]:
     """The target and weight that have a logistic reward's likelihood near the present prediction."""
     mean, variance = fit.predict(model, row)
+    mean += fit.level
     chance = jax.nn.sigmoid(jnp.clip(mean / jnp.sqrt(1 + jnp.pi / 8 * variance), -LARGEST_LOGIT, LARGEST_LOGIT))
     return mean + (reward - chance) / (chance * (1 - chance)), chance * (1 - chance)
 

@@ -9,6 +9,7 @@ from jaxbandit.memory import add_at, pick, put
 from jaxbandit.tiles import times_vector, weigh_rows
 
 SAFETY = 16  # a new direction must exceed what rounding could have produced by this factor
+DOUBT = 1.5  # and one that exceeds it by this may have been real
 
 
 class Span(NamedTuple):
@@ -26,8 +27,8 @@ class Span(NamedTuple):
         """[d] Of a vector in the basis; zero from `rank` on."""
         return times_vector(self.basis, model, vector, pick(self.rank, model))
 
-    def extend(self, model: Array, row: Array) -> tuple[Self, Array]:
-        """Take in a row. Also returns its part outside the old span, which is zero unless the rank rose."""
+    def extend(self, model: Array, row: Array) -> tuple[Self, Array, Array]:
+        """Take in a row. Also returns its part in a new direction, if any, and whether one may have been missed."""
         rank, dim = pick(self.rank, model), len(row)
         coordinates = self.coordinates(model, row)
         outside = row - weigh_rows(coordinates, self.basis, model, rank)
@@ -56,4 +57,4 @@ class Span(NamedTuple):
             recipes=append(self.recipes, recipe),
             scales=put(self.scales, (model,), scales),
         )
-        return span, jnp.where(is_new, outside, 0)
+        return span, jnp.where(is_new, outside, 0), (rank < dim) & ~is_new & (length > DOUBT * rounding)

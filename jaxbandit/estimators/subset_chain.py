@@ -89,14 +89,14 @@ class SparseFit(NamedTuple):
     unconverged: Array  # [] rounds in which a subset or the store of rows was full
 
     @classmethod
-    def empty(cls, models: int, dim: int, horizon: int | None) -> Self:
+    def empty(cls, models: int, dim: int, horizon: int | None, has_intercept: bool) -> Self:
         width = 8 * math.ceil((dim + 1) / 8)
         vectors, numbers, counts = jnp.zeros((models, width)), jnp.zeros(models), jnp.zeros(models, jnp.int32)
         # The chain asks for many rows of X'X, so the whole matrix pays even when there are fewer rows than features.
         keeps_rows = horizon is not None and (4 * horizon <= models * dim or LARGEST_GRAM < dim > horizon / models)
         return cls(
             Sums(History.empty(models, width, horizon if keeps_rows else None), vectors, vectors, numbers, counts),
-            LearnedPrior.empty(dim),
+            LearnedPrior.empty(dim, has_intercept),
             Subsets.empty(models, width, min(dim + 1, (horizon or dim) + SPARE_FEATURES, MOST_FEATURES)),
             Chains(vectors, numbers, vectors, numbers, counts, counts, jnp.int32(0)),
             unconverged=jnp.int32(0),

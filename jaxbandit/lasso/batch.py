@@ -10,11 +10,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from msgspec import Meta
 
-from jaxbandit.arrays import finite, is_traced
+from jaxbandit.arrays import finite, finite_rows, float_type, is_traced, real
 from jaxbandit.lasso.sample import Prepared
 from jaxbandit.lasso.solver import MAX_ITERATIONS
 from jaxbandit.lasso.working_sets import Search
 from jaxbandit.settings import InputError, Link, Size, checked
+
+FAR = 30  # median deviations
 
 
 class Fit(NamedTuple):
@@ -76,12 +78,12 @@ def solve(
         momentum: FISTA if true, ISTA if false.
     """
     options = _Options(checked("link", link, Link), checked("fit_intercept", fit_intercept, bool), momentum)
-    X, y, weights = _checked_rows(X, y, sample_weight, link)
+    X, y, weights, origin = _checked_rows(X, y, sample_weight, options)
     alpha, dim = _not_negative("alpha", alpha), X.shape[1]
     start = np.zeros(dim, X.dtype) if start is None else finite("start", start)
     if alpha.shape not in ((), (dim,)) or start.shape != (dim,):
         raise InputError(f"X has {dim} columns, but alpha has shape {alpha.shape} and start has shape {start.shape}")
-    return _solve(X, y, weights, alpha, start, checked("max_iterations", max_iterations, Size), options)
+    return origin.undone(_solve(X, y, weights, alpha, start, checked("max_iterations", max_iterations, Size), options))
 
 
 def path(
@@ -104,7 +106,7 @@ def path(
         max_iterations: for each penalty.
     """
     options = _Options(checked("link", link, Link), checked("fit_intercept", fit_intercept, bool), True)
-    X, y, weights = _checked_rows(X, y, sample_weight, link)
+    X, y, weights, origin = _checked_rows(X, y, sample_weight, options)
     is_relative = alphas is None
     if alphas is None:
         ratio = checked("ratio", ratio, Annotated[float, Meta(gt=0, le=1)])
@@ -114,11 +116,40 @@ def path(
         raise InputError(
             f"alphas must list one penalty or more, but has shape {alphas.shape}; for a number, use `count`"
         )
-    return _path(X, y, weights, alphas, checked("max_iterations", max_iterations, Size), options, is_relative)
+    budget = checked("max_iterations", max_iterations, Size)
+    return origin.undone(_path(X, y, weights, alphas, budget, options, is_relative))
 
 
-def _checked_rows(X: Any, y: Any, weights: Any, link: Link) -> tuple[Any, Any, Any]:
-    X, y = finite("X", X), finite("y", y)
+class _Origin(NamedTuple):
+    """What was taken from the rows before they were narrowed to JAX's precision, if anything."""
+
+    of_X: np.ndarray | None
+    of_y: np.ndarray | None
+
+    def undone(self, fit: Any) -> Any:
+        if self.of_X is None and self.of_y is None:
+            return fit
+        # A float32 intercept would round away the fit that centring saved.
+        coef, intercept = (fit.coef, fit.intercept) if is_traced(fit) else map(np.float64, (fit.coef, fit.intercept))
+        intercept += (0 if self.of_y is None else self.of_y) - (0 if self.of_X is None else (coef * self.of_X).sum(-1))
+        return fit._replace(intercept=intercept)
+
+
+def _narrowed(name: str, value: Any, may_move: bool) -> tuple[Any, np.ndarray | None]:
+    """In JAX's precision. A column that lies far from zero is first measured from the median of its first rows."""
+    if may_move and not is_traced(value) and not isinstance(value, jax.Array):
+        value = real(name, value)
+        if value.ndim and value.size and not np.can_cast(value.dtype, float_type()) and np.isfinite(value[:101]).all():
+            centre = np.median(value[:101], 0)
+            if (is_far := np.abs(centre) > FAR * np.median(np.abs(value[:101] - centre), 0)).any():
+                return finite_rows(name, value - centre * is_far), centre * is_far
+    return finite_rows(name, value), None
+
+
+def _checked_rows(X: Any, y: Any, weights: Any, options: _Options) -> tuple[Any, Any, Any, _Origin]:
+    link = options.link
+    X, of_X = _narrowed("X", X, options.intercept)
+    y, of_y = _narrowed("y", y, options.intercept and link == "linear")
     if X.ndim != 2 or 0 in X.shape or y.shape != X.shape[:1]:
         raise InputError(f"X must have shape (n, d) and y shape (n,), with n, d >= 1; got {X.shape} and {y.shape}")
     if link == "logistic" and not is_traced(y) and ((y < 0) | (y > 1)).any():
@@ -129,7 +160,7 @@ def _checked_rows(X: Any, y: Any, weights: Any, link: Link) -> tuple[Any, Any, A
             raise InputError(f"X has {len(X)} rows, but sample_weight has shape {weights.shape}")
         if not is_traced(weights) and not weights.any():
             raise InputError("sample_weight must not be all zeros")
-    return X, y, weights
+    return X, y, weights, _Origin(of_X, of_y)
 
 
 def _not_negative(name: str, value: ArrayLike) -> Any:

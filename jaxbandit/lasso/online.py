@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandit import kernel
+from jaxbandit.arrays import numbers
 from jaxbandit.lasso.cache import RowCache
 from jaxbandit.lasso.history import History
 from jaxbandit.lasso.objective import Objective, Point
@@ -71,7 +72,8 @@ class OnlineLasso:
 
     def add(self, model: ArrayLike, row: Array, target: ArrayLike) -> Self:
         """Give one model a row. Its coefficients stay as they are until `refit`."""
-        model, row = jnp.asarray(model, jnp.int32), self.widen(jnp.asarray(row, float))
+        model, row = jnp.asarray(model, jnp.int32), self.widen(jnp.asarray(numbers("row", row)))
+        target = numbers("target", target)
         residual = target - inner(row, pick(self.solution, model))
         return replace(
             self,

@@ -45,11 +45,12 @@ class Auto(GreedyRule):
 
     def scores(self, state: GreedyState, context: ArrayLike) -> Array:
         """With the intercepts, which `coefficients` holds only if a feature is constant."""
-        return _predictions(unpacked(state), jnp.asarray(context, float))[0]
+        state = unpacked(state)
+        return _predictions(state, jnp.asarray(context, float))[0] + state.fit.level
 
 
 def _predictions(state: GreedyState, context: Array) -> tuple[Array, Array]:
-    """[arms] The posterior mean and variance of each arm's linear predictor."""
+    """[arms] The posterior mean and variance of each arm's linear predictor, less the rewards' origin."""
     fit = state.fit
 
     def predict(arm: Array) -> tuple[Array, Array]:

@@ -118,3 +118,14 @@ def test_steadied_least_squares_is_ridge_until_the_rank_is_full(design):
 
 def test_steadied_least_squares_on_raw_warfarin_columns(warfarin_folder):
     assert_steadied_matches_numpy(*warfarin_sample(warfarin_folder, 0), [*range(1, 130), 300, 700, 1500])
+
+
+@pytest.mark.parametrize("gap", [1, 0.1, 1e-2, 1e-3, 1e-4, 3e-5, 1e-5, 3e-6])
+def test_nearly_equal_columns_are_fitted_rightly_or_counted_as_unconverged(gap):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        rows, targets = rng.normal(size=(ROWS, DIM)), rng.normal(size=ROWS)
+        rows[:, 1] = rows[:, 0] + 2 * gap * rows[:, 1]
+        fit, coefs, _ = fit_rows(LeastSquares(), rows, targets)
+        error = prediction_error(rows, coefs[-1], np.linalg.lstsq(rows, targets)[0])
+        assert gap < 0.1 if fit.unconverged else error < 5e-3

@@ -207,3 +207,20 @@ def test_the_optax_transformation_is_ista():
     expected = reference(X, y, 0.1)
     np.testing.assert_allclose(coef, expected, atol=1e-5)
     np.testing.assert_array_equal(coef == 0, expected == 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_columns_are_centred_before_they_are_narrowed(dtype):
+    X, y = (BASE + np.array([1.7e9, 0])).astype(dtype), (Y + 3e9).astype(dtype)
+    fit, along = solve(X, y, 0.5, fit_intercept=True), jb.lasso.path(X, y, [0.5], fit_intercept=True)
+    np.testing.assert_allclose([fit.coef, along.coef[0]], [[1.5, 0.5]] * 2, rtol=1e-4)
+    assert fit.converged and np.mean(y - X @ np.float64(fit.coef)) == pytest.approx(fit.intercept, abs=1e-3)
+    with pytest.raises(jb.InputError, match="X, in column 0, would lose its differences"):
+        solve(X, Y, 0.5)
+
+
+def test_a_sparse_matrix_is_accepted():
+    from scipy import sparse
+
+    for form in sparse.csr_matrix, sparse.coo_array:
+        np.testing.assert_allclose(solve(form(BASE), Y, 0.5, fit_intercept=True).coef, [1.5, 0.5], rtol=1e-4)
