@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import inspect
+import io
 import json
 import logging
 import math
@@ -22,6 +23,8 @@ from rich.console import Console
 from rich.table import Table
 
 from jaxbandit import __version__, environments, policies
+from jaxbandit.compile_cache import drop_damaged, keep_compiled_programs
+from jaxbandit.files import write_whole
 from jaxbandit.settings import InputError, require_known
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 EXPERIMENTS = Path(__file__).parent / "experiments"
 REPLICATION_RECORD = "replicate.json"
 REPLICATION_CONTENT = b'{"format_version": 1}'
+REPORT_MARKER = ".jaxbandit-report"  # in a folder that holds only a report
 MOST_PRINTED_ROWS = 40
 INTERRUPTED = 130  # the exit status after Ctrl-C
 RESUMABLE = "Finished trials are kept; the same command resumes."
@@ -82,8 +86,7 @@ def replicate(
     from jaxbandit.study import load
     from jaxbandit.study.api import named_policies
     from jaxbandit.study.contest import runner_for
-    from jaxbandit.study.folder import ELSEWHERE, locked, require_ours
-    from jaxbandit.study.store import write_whole
+    from jaxbandit.study.folder import ELSEWHERE, locked, require_ours, stored_runs
     from jaxbandit.study.study_file import read_policy, read_study
 
     bundled = _experiments()
@@ -99,7 +102,9 @@ def replicate(
         raise InputError(f"{lacking_data[0]} needs the warfarin data: {advice}")
     if warfarin:
         environments.Warfarin(str(warfarin))  # a fault in the data is reported as such, not as one in a study file
-    if require_ours(out, REPLICATION_RECORD) and (out / REPLICATION_RECORD).read_bytes() != REPLICATION_CONTENT:
+    has_trials = any(stored_runs(out / name) for name in bundled)  # which show whose it is, if its record is lost
+    record = out / REPLICATION_RECORD
+    if not has_trials and require_ours(out, REPLICATION_RECORD) and record.read_bytes() != REPLICATION_CONTENT:
         raise InputError(f"{out} holds a {REPLICATION_RECORD} that is not jaxbandit's. {ELSEWHERE}")
     read = functools.partial(
         read_study, trials=trials, full=full, data=warfarin, problems=problem or (), challengers=challengers
@@ -111,7 +116,7 @@ def replicate(
             if name not in lacking_data
         }
         with locked(out):
-            write_whole(out / REPLICATION_RECORD, REPLICATION_CONTENT)
+            write_whole(record, REPLICATION_CONTENT)
             sections = {}
             for name, study_run in runs.items():
                 sections[name] = write_report(study_run.run(), out / name)
@@ -151,20 +156,31 @@ def run(
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(help="The output folder of a study, or of `replicate`.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(help="The output folder of a study, or of `replicate`.")],
+    out: Annotated[Path | None, typer.Option(help="Write here, and leave that folder as it is.")] = None,
+) -> None:
     """Draw the figures and the page again from stored results, without simulating."""
     from jaxbandit.report.page import write_page, write_report
     from jaxbandit.study import load
-    from jaxbandit.study.folder import locked
+    from jaxbandit.study.folder import locked, require_ours
 
-    if not (folder / REPLICATION_RECORD).exists():
-        _report(load(folder), folder)
-        return
-    if not (stored := [folder / name for name in _experiments() if (folder / name / "summary.csv").exists()]):
+    if out is None and folder.is_dir() and not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write to {folder}; name another folder for the report with --out DIR")
+    names = [name for name in _experiments() if (folder / name / "summary.csv").exists()]
+    is_study = (folder / "run.json").exists() or not (names or (folder / REPLICATION_RECORD).exists())
+    if not (results := {"": load(folder)} if is_study else {name: load(folder / name) for name in names}):
         raise InputError(f"{folder} holds no finished experiment; run `replicate` into it again")
-    with locked(folder):
-        write_page([write_report(load(each), each) for each in stored], folder, "Replication")
-    console.print(f"Open {folder / 'report.html'}", soft_wrap=True)
+    if (out := out or folder).resolve() != folder.resolve():
+        require_ours(out, REPORT_MARKER)
+        with locked(out):
+            write_whole(out / REPORT_MARKER, b"")
+    if is_study:
+        _report(results[""], out)
+        return
+    with locked(out):
+        write_page([write_report(each, out / name) for name, each in results.items()], out, "Replication")
+    console.print(f"Open {out / 'report.html'}", soft_wrap=True)
 
 
 @app.command("list")
@@ -257,25 +273,17 @@ def _print_table(title: str, columns: list[str], rows: list[list[str]], lines: b
     console.print(table)
 
 
-def _keep_compiled_programs() -> None:
-    """Let later commands skip compiling, unless the user has set up JAX's cache themselves."""
-    from platformdirs import user_cache_dir
-
-    if jax.config.jax_compilation_cache_dir is not None:
-        return
-    folder = Path(user_cache_dir("jaxbandit"))
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):  # otherwise JAX would warn at each compilation
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", 2**30)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    if not drop_damaged(str(message)):
+        print(f"warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("bs4").setLevel(logging.ERROR)  # a file that is not text gets an error of our own
-    _keep_compiled_programs()
+    keep_compiled_programs()
     # Importing and tracing make a million objects that live to the end. Searching them is much of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -22,5 +22,6 @@ def advise_on_installing() -> None:
         return  # it is installed but did not start, and JAX has said why
     logging.getLogger(__name__).warning(
         f'To run jaxbandit on the NVIDIA GPU: pip install "jax[cuda13]=={jax.__version__}" (write cuda12 if '
-        "nvidia-smi shows a CUDA version below 13). To stay on the CPU without this notice, set JAX_PLATFORMS=cpu."
+        "nvidia-smi shows a CUDA version below 13, or if the card's compute capability is below 7.5, as a V100's is). "
+        "To stay on the CPU without this notice, set JAX_PLATFORMS=cpu."
     )

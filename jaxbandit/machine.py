@@ -19,8 +19,9 @@ def cores() -> int:
 
 def available_memory() -> int:
     """In bytes."""
-    limit = min(_own_limit(), _worker_limit() or sys.maxsize)
-    return max(0, min(psutil.virtual_memory().available, limit - psutil.Process().memory_info().rss))
+    limit, tasks = _worker_limit()
+    spare = min(_own_limit(), limit or sys.maxsize) - psutil.Process().memory_info().rss
+    return max(0, min(psutil.virtual_memory().available, spare)) // tasks
 
 
 @functools.cache
@@ -34,9 +35,10 @@ def _own_limit() -> int:
     return min(limit, per_node or per_core * cores() or limit)
 
 
-def _worker_limit() -> int | None:
-    """Dask kills a worker that passes its own limit, which by default is only a share of the machine's memory."""
+def _worker_limit() -> tuple[int | None, int]:
+    """The memory past which Dask kills this worker, and the tasks that share it."""
     try:
-        return sys.modules["distributed"].get_worker().memory_manager.memory_limit
+        worker = sys.modules["distributed"].get_worker()
     except (KeyError, ValueError):  # this is no worker
-        return None
+        return None, 1
+    return worker.memory_manager.memory_limit, worker.state.nthreads

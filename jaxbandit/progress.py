@@ -1,6 +1,7 @@
 """What is shown while work goes on: notes on the data, and a bar that appears once it has taken a while."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,8 +13,10 @@ def show_notes(notes: Sequence[str]) -> None:
     """Print what was done to a user's data. Its names may hold control characters, which a terminal would obey."""
     if len(notes) > MOST_NOTES:  # those on rows come last
         notes = [*notes[: MOST_NOTES - 10], f"({len(notes) - MOST_NOTES:,} more lines are in `notes`)", *notes[-10:]]
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     for note in notes:
-        print("".join(letter if letter.isprintable() else " " for letter in note))
+        line = "".join(letter if letter.isprintable() else " " for letter in note)
+        print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
 @contextlib.contextmanager

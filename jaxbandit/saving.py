@@ -5,7 +5,6 @@ import io
 import json
 import os
 import sys
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -18,6 +17,7 @@ import numpy as np
 
 from jaxbandit.estimators.learned_prior import LearnedPrior, Moments
 from jaxbandit.estimators.least_squares import LeastSquaresFit
+from jaxbandit.files import replacing
 from jaxbandit.lasso import OnlineLasso
 from jaxbandit.policies import Policy
 from jaxbandit.policies.packing import Contents, Packed, pack
@@ -41,19 +41,11 @@ def save_policy(path: str | os.PathLike[str], policy: Policy, state: Any) -> Non
     arrays: dict[str, Any] = {}
     header = {"name": NAME, "format": FORMAT, "precision": _precision()}
     header |= {"policy": _encode(policy, arrays), "state": _encode(state, arrays)}
-    path = Path(path)
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        with partial.open("xb") as file:
+        with replacing(Path(path)) as file:
             np.savez_compressed(file, header=np.bytes_(json.dumps(header)), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def load_policy(path: str | os.PathLike[str], *classes: type) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,8 +21,8 @@ LINUCB = '[[policy]]\nkind = "linucb"\n'
 def command(monkeypatch, capsys, tmp_path):
     """Run the command line in this process, from `tmp_path`. Gives the exit status and all that was printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "_keep_compiled_programs", lambda: None)
-    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    monkeypatch.setattr(cli, "keep_compiled_programs", lambda: None)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     monkeypatch.setattr(cli.console, "width", 200)
 
     def run(line):
@@ -170,7 +171,7 @@ def test_a_full_disk_gets_one_line(command, tmp_path, monkeypatch):
 def test_compiled_programs_are_kept_if_there_is_a_place(tmp_path, monkeypatch, cache):
     write(tmp_path, "", "file")
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
-    code = "import jax, jaxbandit.cli\njaxbandit.cli._keep_compiled_programs()\njax.jit(abs)(-1)"
+    code = "import jax, jaxbandit.cli\njaxbandit.cli.keep_compiled_programs()\njax.jit(abs)(-1)"
     assert python(code, XDG_CACHE_HOME=str(tmp_path / cache)).stderr == ""
     assert any(tmp_path.glob("cache/jaxbandit/jit_*")) == (cache == "cache")
 
@@ -217,3 +218,78 @@ def test_the_version_is_shown(command):
 def test_a_file_in_place_of_a_module_is_corrected(command):
     status, printed = command("replicate leaderboard --policy mine.py:Mine")
     assert status == 2 and "'mine:Mine'" in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with XDG_CACHE_HOME")
+def test_a_truncated_entry_of_the_cache_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    code = "import jax\nfrom jaxbandit import cli\ncli.app = lambda: jax.jit(abs)(-1)\ncli.main()"
+    python(code, XDG_CACHE_HOME=str(tmp_path))
+    (entry,) = tmp_path.glob("jaxbandit/jit_abs-*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert python(code, XDG_CACHE_HOME=str(tmp_path)).stderr == "" and entry.stat().st_size > 100
+
+
+def test_a_report_follows_no_link_and_keeps_modes(command, tmp_path):
+    write(tmp_path, HEAD + LINUCB)
+    command("run study.toml --out out")
+    victim, page = write(tmp_path, "mine", "victim"), tmp_path / "out/report.html"
+    page.chmod(0o600)
+    (tmp_path / "out/regret.png").unlink()
+    for name in ".report.html.partial", "regret.png":
+        (tmp_path / "out" / name).symlink_to(victim)
+    assert command("report out")[0] == 0
+    assert victim.read_text() == "mine" and page.stat().st_mode & 0o777 == 0o600
+    assert not list(tmp_path.glob("out/.*.partial"))
+    (tmp_path / "out/.lock").unlink(missing_ok=True)
+    (tmp_path / "out/.lock").symlink_to(victim)
+    assert command("report out")[0] == 2 and victim.read_text() == "mine"
+
+
+def test_a_report_can_go_elsewhere(command, tmp_path):
+    write(tmp_path, HEAD + LINUCB)
+    jb.run("study.toml", "out")
+    before = snapshot(tmp_path / "out")
+    for _ in range(2):
+        assert command("report out --out page")[0] == 0
+    assert snapshot(tmp_path / "out") == before and (tmp_path / "page/regret.png").exists()
+    assert "already holds something else" in command("report out --out .")[1]
+
+
+def test_a_replication_outlives_its_records(command, tmp_path, monkeypatch):
+    (bundled := tmp_path / "bundled").mkdir()
+    write(bundled, 'title = "The first"\n' + HEAD + LINUCB, "first.toml")
+    monkeypatch.setattr(cli, "EXPERIMENTS", bundled)
+    command("replicate")
+    for name in "replicate.json", "first/run.json":
+        (tmp_path / "results" / name).unlink()
+    monkeypatch.delattr(session.Local, "run")
+    assert command("replicate")[0] == command("report results --out page")[0] == 0
+    assert "The first" in (tmp_path / "page/first/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("trials\N{NO-BREAK SPACE}= 3", "the character NO-BREAK SPACE"),
+        ("title = \N{LEFT DOUBLE QUOTATION MARK}x", "the character LEFT DOUBLE QUOTATION MARK"),
+        ("trials = " + "[" * 3000 + "]" * 3000, "nested too deeply"),
+        (HEAD + LINUCB + "radius = " + "[" * 200 + "1" + "]" * 200, "radius"),
+        (HEAD + LINUCB + "radius" + ".a" * 900 + " = 1", "radius|nested too deeply"),
+        (HEAD.replace("dim = 4", "dim = 10_000_000\narms = 10_000") + LINUCB + "tune = true", "too large for this"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_study_that_cannot_be_read_or_tuned_gets_its_cause(command, tmp_path, text, cause):
+    write(tmp_path, text)
+    status, printed = command("run study.toml --out out")
+    assert status == 2 and re.search(cause, printed)
+
+
+def test_a_label_that_the_terminal_cannot_show_is_no_crash(tmp_path):
+    write(tmp_path, "x,y\n" + "".join(f"{i % 7},{'猫犬'[i % 2]}\n" for i in range(40)), "pets.csv")
+    table = '[environment]\nkind = "table"\npath = "pets.csv"\nlabel = "y"\n'
+    study = write(tmp_path, f'trials = 2\n{table}[[policy]]\nkind = "constant"\nname = "只"\n')
+    code = "import sys, jaxbandit as jb\nfrom jaxbandit import cli\njb.run(sys.argv[2])\ncli.main()"
+    printed = python(code, "run", study, "--out", tmp_path / "out", PYTHONIOENCODING="cp1252").stdout
+    assert printed.count(r"\u732b") >= 2 and r"\u53ea" in printed

@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 
 from jaxbandit.environments.propensities import UNREPLAYABLE
+from jaxbandit.files import write_whole
 from jaxbandit.report.figures import Drawing, draw_all
 from jaxbandit.report.standings import Standings
 from jaxbandit.report.style import label_of
@@ -19,7 +20,6 @@ from jaxbandit.study.folder import locked
 from jaxbandit.study.record import Record
 from jaxbandit.study.results import name_of
 from jaxbandit.study.selection import best_settings
-from jaxbandit.study.store import write_whole
 from jaxbandit.study.tables import as_text, write_csv
 from jaxbandit.theory import THEOREMS
 
@@ -111,6 +111,11 @@ def notices(results: Results) -> list[str]:
         causes[cause] = summary.reindex(columns=["uncovered"])["uncovered"] > 0.01
     else:
         causes[f"A policy did no better than uniform play; {LIKE_UNIFORM}"] = summary["like_uniform"]
+        cause = (
+            "These trials were stored by jaxbandit 0.2, so their intervals do not allow for which rows the table holds"
+        )
+        on_tables = (row.environment["kind"] in ("table", "warfarin") for row in results.rows)
+        causes[cause] = pd.Series(on_tables) & (results[0].uniform_regret is None)
     found = []
     for cause, affected in causes.items():
         if names := [name_of(results.rows[i], list(results.rows[i].labels)) for i in summary.index[affected]]:

@@ -5,6 +5,8 @@ import functools
 import itertools
 import math
 import pickle
+import queue
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -28,19 +30,21 @@ from jaxbandit.tracing import OPAQUE
 
 CONNECT_SECONDS = 5
 WORKER_WAIT_SECONDS = 600
+CHECK_SECONDS = 2  # between looks at whether any worker is left
+FETCH_SECONDS = 30  # the same while a result is on its way, as its worker may have died since
 TASKS_PER_THREAD = 16  # enough that all finish nearly together
 MOST_TASK_STEPS = 10**7  # little to lose with a worker
 
 
 def connect(address: str) -> Any:
     """A client of the scheduler at `address`."""
+    from distributed import Client, Security
+
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("running on a cluster needs Dask: install jaxbandit with its `cluster` extra") from None
-    try:
+        if address.startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
+            raise ValueError("TLS needs a certificate, which the manual's page on clusters says how to give")
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
 
@@ -49,29 +53,25 @@ class Cluster(Local):
         self.client, self.software = client, identity.software()
         if not hasattr(client, "wait_for_workers"):
             raise InputError(f"client must be a Dask Client, not {client!r}")
-        if not client.nthreads():
-            warnings.warn(f"the scheduler has no workers; waiting up to {WORKER_WAIT_SECONDS} seconds", stacklevel=1)
         try:
-            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-        except TimeoutError:
-            raise InputError(f"no worker joined the scheduler within {WORKER_WAIT_SECONDS} seconds") from None
+            self._await_workers()
+        except ConnectionError as error:
+            raise InputError(str(error)) from None
 
     def describe(self) -> str:
-        return f"Dask workers with {self._submit(identity.device).result()}"
+        return f"Dask workers with {self._call(identity.device)}"
 
     @functools.cached_property
     def on_cpu(self) -> bool:
-        return self._submit(on_cpu).result()
+        return self._call(on_cpu)
 
     def plan(self, cell: Cell, *arguments: Any) -> Plan:
-        return self._submit(_plan, pack(cell, cell.env.instance, cell.policy.instance), *arguments).result()
+        return self._call(_plan, pack(cell, cell.env.instance, cell.policy.instance), *arguments)
 
     def compile(self, jobs: Sequence[Job]) -> None:
         """Each worker compiles for itself."""
 
     def run(self, job: Job, advance: Advance) -> Iterator[tuple[Plan, Piece]]:
-        from distributed import KilledWorker, as_completed
-
         # As a task, the data reach each worker once and outlive any of them.
         shared = pack((job.env, job.diagnostics), job.env, *job.diagnostics.values())
         sent = self.client.submit(bytes, shared, pure=False)
@@ -81,7 +81,7 @@ class Cluster(Local):
         calls = task_steps / (job.horizon * job.plan.trials * job.plan.settings)
         stacks = max(1, min(math.ceil(len(job.policies) / job.plan.settings), CPU_SHARING_CALLS, int(calls)))
         chunks = cut(job, stacks * job.plan.settings, max(1, int(calls / stacks)) * job.plan.trials)
-        running, places = as_completed(loop=self.client.loop), dict[Any, list[int]]()
+        finished, places = queue.SimpleQueue[Any](), dict[Any, list[int]]()
 
         def top_up() -> None:
             room = 4 * max(1, sum(self.client.nthreads().values())) - len(places)
@@ -90,21 +90,51 @@ class Cluster(Local):
                 part = dataclasses.replace(bare, policies=chosen, trials=[trials] * len(chosen))
                 future = self._submit(_run_part, sent, pack(part, chosen[0]))
                 places[future] = policies
-                running.add(future)
+                future.add_done_callback(finished.put)
 
         try:
             top_up()
-            for future in running:
-                for piece in future.result():
+            while places:
+                future, pieces = self._next(finished)
+                for piece in pieces:
                     advance(piece.result.steps)
                     yield job.plan, piece._replace(policy=places[future][piece.policy])
                 del places[future]
                 top_up()
-        except (KilledWorker, CancelledError) as error:
-            raise ConnectionError(f"the cluster lost its scheduler, or too many workers: {error}") from None
         finally:
             if self.client.status == "running":
                 self.client.cancel(list(places))
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        future, finished = self._submit(function, *arguments), queue.SimpleQueue[Any]()
+        future.add_done_callback(finished.put)
+        return self._next(finished)[1]
+
+    def _next(self, finished: queue.SimpleQueue[Any]) -> tuple[Any, Any]:
+        """A finished task and its result. Dask itself would wait for ever, and in silence, once no worker is left."""
+        from distributed import KilledWorker
+
+        future = None
+        while True:
+            try:
+                future = future or finished.get(timeout=CHECK_SECONDS)
+                return future, future.result(timeout=FETCH_SECONDS)
+            except (queue.Empty, TimeoutError):
+                self._await_workers()
+            except (KilledWorker, CancelledError) as error:
+                raise ConnectionError(f"the cluster lost its scheduler, or too many workers: {error}") from None
+
+    def _await_workers(self) -> None:
+        if self.client.nthreads():
+            return
+        since = time.strftime("%H:%M:%S")  # which also keeps Python from hiding a second such warning
+        warnings.warn(
+            f"the scheduler has no workers; waiting up to {WORKER_WAIT_SECONDS} seconds from {since}", stacklevel=1
+        )
+        try:
+            self.client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError:
+            raise ConnectionError(f"no worker joined the scheduler within {WORKER_WAIT_SECONDS} seconds") from None
 
     def _submit(self, function: Any, *arguments: Any) -> Any:
         return self.client.submit(_on_worker, pickle.dumps(self.software), function, *arguments, pure=False)

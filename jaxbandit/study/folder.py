@@ -7,8 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from jaxbandit.files import PARTIAL
 from jaxbandit.settings import InputError
-from jaxbandit.study.record import CURVES, RECORD, Record, read_record
+from jaxbandit.study.record import CURVES, RECORD, NoRecord, Record, read_record
 from jaxbandit.study.store import ParquetStore
 
 LOCK = ".lock"
@@ -21,17 +22,29 @@ def require_ours(folder: Path, marker: str) -> bool:
         raise InputError(f"{folder} is a file, not a folder. {ELSEWHERE}")
     if (folder / marker).exists():
         return True
-    ignored = (LOCK, f".{marker}.partial", ".DS_Store")
-    if others := sorted(each.name for each in folder.glob("*") if each.name not in ignored):
+    ignored = (LOCK, PARTIAL, ".DS_Store")
+    if others := sorted(each.name for each in folder.glob("*") if not any(map(each.match, ignored))):
         raise InputError(f"{folder} already holds something else, such as {others[0]!r}. {ELSEWHERE}")
     return False
 
 
+def stored_runs(folder: Path) -> set[str]:
+    return set(ParquetStore(folder / CURVES).parts)
+
+
 def stored_record(folder: Path, new: Record) -> Record | None:
     """The folder's record, if it has one. Refuses unless the new study contains all of the stored one."""
-    if not require_ours(folder, RECORD):
-        return None
-    old = read_record(folder)
+    try:
+        old = read_record(folder)
+    except NoRecord:
+        if not (runs := stored_runs(folder)):
+            if require_ours(folder, RECORD):
+                raise
+        elif runs.isdisjoint(new.study.runs):
+            raise InputError(
+                f"{folder} holds trials of a different study, and no usable {RECORD}. {ELSEWHERE}"
+            ) from None
+        return None  # each trial is stored under all that it depends on, so those that are there can be used
     if not any((folder / CURVES).glob("*.parquet")):
         return None  # as when a user's policy failed to compile; there is nothing to lose or to reuse
     for name, value in old.software.items():
@@ -63,6 +76,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     try:
+        for leftover in (*folder.glob(PARTIAL), *folder.glob(f"{CURVES}/{PARTIAL}")):
+            leftover.unlink()
         yield
     finally:
         lock.release()

@@ -21,7 +21,7 @@ from jaxbandit.simulation.versions import environment_version, policy_version
 from jaxbandit.study.spec import Cell, Study
 from jaxbandit.tracing import digest_of
 
-NOT_SIMULATION = ("study", "report", "cli.py", "theory.py", "progress.py", "cuda.py")
+NOT_SIMULATION = ("study", "report", "cli.py", "theory.py", "progress.py", "cuda.py", "files.py", "compile_cache.py")
 DESCRIPTIVE = ("path", "remarks")  # of data, for which their arrays stand
 
 

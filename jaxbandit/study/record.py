@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from jaxbandit.files import write_whole
 from jaxbandit.settings import InputError
 from jaxbandit.simulation.plan import Plan
 from jaxbandit.study.presentation import Board, Presentation
-from jaxbandit.study.store import write_whole
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -79,8 +79,13 @@ class Record(Struct):
         write_whole(folder / RECORD, json.dumps(_strict(msgspec.to_builtins(self, enc_hook=_plain)), indent=1).encode())
 
 
+class NoRecord(InputError):
+    """`run.json` is missing or damaged."""
+
+
 def read_record(folder: Path) -> Record:
     path = folder / RECORD
+    advice = ". Run the study again into this folder: its trials are kept and used" * (folder / CURVES).is_dir()
     try:
         document = json.loads(path.read_bytes(), object_hook=_number)
         if document["format_version"] > FORMAT_VERSION:
@@ -91,9 +96,11 @@ def read_record(folder: Path) -> Record:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"{folder} holds no results of a study: cannot read {RECORD} ({error.strerror})") from None
-    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
-        raise InputError(f"{path} is damaged, or is not the record of a study: {error}") from None
+        raise NoRecord(
+            f"{folder} holds no results of a study: cannot read {RECORD} ({error.strerror}){advice}"
+        ) from None
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise NoRecord(f"{path} is damaged, or is not the record of a study: {error}{advice}") from None
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jaxbandit.files import write_whole
 from jaxbandit.simulation import Result
 from jaxbandit.simulation.result import Replay, RowGroups
 from jaxbandit.study.identity import digest
@@ -20,19 +20,6 @@ FLUSH_SECONDS = 5.0
 FLUSH_ROWS = 2**20
 METADATA_KEY = b"jaxbandit"
 DIAGNOSTIC = "diagnostic."
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file all at once, so that a crash or a full disk leaves the old one or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @functools.lru_cache(maxsize=8)

@@ -4,8 +4,10 @@ import contextlib
 import importlib
 import inspect
 import itertools
+import re
 import sys
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, replace
 from pathlib import Path
@@ -56,12 +58,7 @@ def read_study(
     """
     path, trials = Path(path), checked("trials", trials, Trials | None)
     with _prefixed(str(path)):
-        try:
-            document = tomllib.loads(path.read_text("utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"cannot read it: {error.strerror}") from None
-        except ValueError as error:
-            raise InputError(f"it is not TOML in UTF-8: {error}") from None
+        document = _read_toml(path)
         for key in document:
             require_known("key", key, (*TOP_KEYS, *Presentation.__struct_fields__))
         run = {name: document.get(name, default) for name, default in RUN_DEFAULTS.items()}
@@ -96,6 +93,25 @@ def read_study(
         return Study(entries, checkpoints, diagnostics, presentation, board if ranked else None)
 
 
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text := path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"it is not TOML in UTF-8: {error}{_strange_letter(text, str(error))}") from None
+    except ValueError as error:
+        raise InputError(f"it is not TOML in UTF-8: {error}") from None
+
+
+def _strange_letter(text: str, error: str) -> str:
+    """Text that is pasted from a page may have spaces, quotes or dashes that only look like TOML's."""
+    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+        return ""
+    letter = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if letter.isascii() else f". There it has the character {unicodedata.name(letter, ascii(letter))}"
+
+
 def read_policy(kind: str) -> Policy:
     """A policy at its defaults, from a kind or from `module:Class` in the current folder."""
     return _TableReader(Path(), False, 0, None).variants({"kind": kind}, "policy")[0].instance
@@ -115,6 +131,8 @@ def _prefixed(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{place}: its lists or tables are nested too deeply") from None
 
 
 def _presentation(document: dict[str, Any], stem: str, full: bool) -> Presentation:

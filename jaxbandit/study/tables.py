@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbandit.study.store import write_whole
+from jaxbandit.files import write_whole
 
 LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}

@@ -1,17 +1,21 @@
 """A real scheduler, and worker processes that cannot see the test's files, all on loopback."""
 
+import os
+import re
 import shutil
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
+import distributed
 import jax
 import psutil
 import pytest
 
 import jaxbandit as jb
 from jaxbandit.study import cluster, store
-from tests.study.small import ENV, LINUCB, SIZES, assert_same, write_own_study
-
-distributed = pytest.importorskip("distributed")
+from tests.study.small import ENV, LINUCB, SIZES, STUDY, assert_same, environment, write, write_own_study
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +83,55 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, address):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(jb.InputError, match="cannot reach a Dask scheduler"):
             cluster.connect(address.format(port=closed.getsockname()[1]))
+
+
+def test_code_that_differs_on_a_worker_is_refused(client):
+    class Local(jb.policies.Uniform):
+        def act(self, state, key, context):
+            import os
+
+            return jb.policies.choose(jax.numpy.array([0.0, os.getpid()]), key), state
+
+    with pytest.raises(jb.InputError, match="something else on a worker"):
+        jb.sweep(ENV, Local(), **SIZES, client=client)
+
+
+def test_a_small_worker_gets_small_plans_and_its_death_is_told(monkeypatch):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="1.5GiB", **options) as workers,
+        cluster.connect(workers.scheduler_address) as client,
+    ):
+        with pytest.raises(jb.InputError, match=r"would need 1\.[0-9] GiB of memory, and 0\.[0-9] GiB"):
+            jb.sweep(ENV.replace(dim=8000), LINUCB, **SIZES, client=client)
+        monkeypatch.setattr(cluster, "WORKER_WAIT_SECONDS", 1)
+        monkeypatch.setattr(cluster, "FETCH_SECONDS", 1)
+        monkeypatch.setattr(cluster.Cluster, "compile", lambda *_: workers.sync(workers.workers[0].close))
+        with (
+            pytest.warns(UserWarning, match="has no workers"),
+            pytest.raises(ConnectionError, match="no worker joined"),
+        ):
+            jb.sweep(ENV, LINUCB, **SIZES, client=client)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("openssl"), reason="makes its certificate with openssl")
+def test_the_manuals_tls_settings_work_on_loopback(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
+    settings = re.search(r"## TLS.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"tls://127.0.0.1:{free.getsockname()[1]}"
+    quiet = "--no-dashboard --dashboard-address 127.0.0.1:0"
+    script = f"""{settings}
+        dask scheduler --host {address} {quiet} & scheduler=$!
+        dask worker {address} --host 127.0.0.1 --nthreads 1 --no-nanny {quiet} & worker=$!
+        trap 'kill $worker $scheduler' EXIT
+        for try in 1 2 3 4 5; do jaxbandit run study.toml --out out --scheduler {address} && break; done
+        unset ${{!DASK_*}}
+        ! jaxbandit run study.toml --out other --scheduler {address} 2> refusal"""
+    write(tmp_path, STUDY)
+    variables = environment(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    subprocess.run(["bash", "-c", script], cwd=tmp_path, env=variables, check=True, timeout=300)
+    assert_same(jb.load(tmp_path / "out"), jb.run(tmp_path / "study.toml"))
+    assert "TLS needs a certificate" in (tmp_path / "refusal").read_text()

@@ -205,3 +205,15 @@ def test_an_infinite_setting_is_stored_as_strict_json(tmp_path):
     jb.sweep(ENV, Wide(), {"h": [1, np.inf]}, horizon=50, trials=1, out=tmp_path)
     json.loads((tmp_path / "run.json").read_text(), parse_constant=pytest.fail)
     assert jb.load(tmp_path).where(h=np.inf).summary()["h"].tolist() == [np.inf]
+
+
+@pytest.mark.parametrize("content", [None, "", '{"format_version": 1, "fini', "[" * 10**5], ids=range(4))
+def test_curves_outlive_their_record(tmp_path, computed, content):
+    expected = list(sweep(tmp_path))
+    (tmp_path / "run.json").unlink() if content is None else write(tmp_path, content, "run.json")
+    refused(tmp_path, "its trials are kept and used", lambda: jb.load(tmp_path))
+    refused(tmp_path, "trials of a different study", lambda: sweep(tmp_path, seed=1))
+    computed.clear()
+    sweep(tmp_path)
+    assert computed == []
+    assert_same(jb.load(tmp_path), expected)
