@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandit import kernel, tiles
 from jaxbandit.loops import while_any
@@ -79,16 +79,20 @@ class RowCache(NamedTuple):
             is_idle = cache._at_feature(model, idle.astype(float))
             return tiles.first_where(pick(cache.used, model), lambda slot: is_idle(slot) > 0)
 
-        def evict_one(state: tuple[RowCache, Array]) -> tuple[RowCache, Array]:
-            cache, slot = state
-            used = pick(cache.used, model)
-            last = jnp.maximum(used - 1, 0)
-            moved = pick(cache.features, model, last), lax.optimization_barrier(pick(cache.rows, model, last))
-            cache = cache._marked(model, pick(cache.features, model, slot), jnp.where(slot < used, -1, 0))
-            cache = cache._filled(model, slot, *moved)
-            return cache, first_idle(cache)
+        def last_slot(cache: RowCache) -> Array:
+            return jnp.maximum(pick(cache.used, model) - 1, 0)
 
-        return while_any(lambda state: state[1] < pick(state[0].used, model), evict_one, (self, first_idle(self)))[0]
+        # The row to move is read a step ahead. Read beside its write, it has JAX 0.10 copy the whole cache.
+        def next_move(cache: RowCache) -> tuple[RowCache, Array, Array]:
+            return cache, first_idle(cache), pick(cache.rows, model, last_slot(cache))
+
+        def evict_one(state: tuple[RowCache, Array, Array]) -> tuple[RowCache, Array, Array]:
+            cache, slot, row = state
+            feature, is_idle = pick(cache.features, model, last_slot(cache)), slot < pick(cache.used, model)
+            cache = cache._marked(model, pick(cache.features, model, slot), jnp.where(is_idle, -1, 0))
+            return next_move(cache._filled(model, slot, feature, row))
+
+        return while_any(lambda state: state[1] < pick(state[0].used, model), evict_one, next_move(self))[0]
 
     def _marked(self, model: Array, feature: Array, change: Array) -> "RowCache":
         return self._replace(
