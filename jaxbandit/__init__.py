@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxbandit.report.leaderboard import leaderboard
     from jaxbandit.study import Range, Results, load, run, sweep
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Decision",
     "Evaluation",

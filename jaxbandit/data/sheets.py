@@ -85,7 +85,7 @@ def reading(path: str | Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except CalamineError as error:
         raise InputError(f"cannot read {path}: it is a damaged workbook, or an archive to unpack ({error})") from None
-    except (ValueError, LookupError, csv.Error, pa.ArrowException) as error:
+    except (ValueError, LookupError, SyntaxError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"cannot read {path}: {error}") from None
 
 

@@ -2,11 +2,15 @@
 
 import datetime
 import io
+import zipfile
+from collections import defaultdict
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
+ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 DAY = datetime.timedelta(days=1)
 
 
@@ -24,8 +28,32 @@ def open_sheets(content: bytes) -> list[tuple[CalamineSheet, list[Area]]]:
     try:
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in workbook.sheet_names]
     except MergedCellsNotSupported:
-        return [(workbook.get_sheet_by_name(name, load_merged_cells=False), []) for name in workbook.sheet_names]
+        areas = _ods_areas(content)
+        return [
+            (workbook.get_sheet_by_name(name, load_merged_cells=False), areas[name]) for name in workbook.sheet_names
+        ]
     return [(each, [Area(*(i + 1 for i in (*a, *b))) for a, b in each.merged_cell_ranges]) for each in sheets]
+
+
+def _ods_areas(content: bytes) -> dict[str | None, list[Area]]:
+    """By sheet. Calamine does not read them from this format."""
+    archive, areas = zipfile.ZipFile(io.BytesIO(content)), defaultdict[str | None, list[Area]](list)
+    if "content.xml" not in archive.namelist() or b"-spanned=" not in (xml := archive.read("content.xml")):
+        return areas
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{ODS}number-{what}", 1))
+
+    for sheet in ElementTree.fromstring(xml).iter(f"{ODS}table"):
+        top = 1
+        for row in sheet.iter(f"{ODS}table-row"):
+            left = 1
+            for cell in row:
+                if (span := (count(cell, "rows-spanned"), count(cell, "columns-spanned"))) != (1, 1):
+                    areas[sheet.get(f"{ODS}name")].append(Area(top, left, top + span[0] - 1, left + span[1] - 1))
+                left += count(cell, "columns-repeated")
+            top += count(row, "rows-repeated")
+    return areas
 
 
 def rows_of(sheet: CalamineSheet, decimal: str | None) -> dict[int, list[str]]:

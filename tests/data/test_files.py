@@ -4,6 +4,7 @@ import bz2
 import datetime as dt
 import gzip
 import re
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -77,6 +78,25 @@ def test_merged_cells_all_have_the_value(tmp_path):
     table = Table(path, "y", features=["dose", "b"], standardise=False)
     assert table.matrix[:, 1].tolist() == [5] * 10 + [6] * 10 and table.matrix[:3, 2].tolist() == [7, 1, 7]
     assert table.outcomes.tolist() == [0] * 10 + [1] * 10
+
+
+def test_an_open_document_sheet_has_merged_cells_too(tmp_path):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    tall, covered = 'table:number-rows-spanned="2"', "<table:covered-table-cell/>"
+    rows = [cell("y") + cell("dose"), cell("p") + cell(5, tall), cell("q") + covered, cell("p") + cell(9)]
+    body = '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>'
+    body += "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{each}="urn:oasis:names:tc:opendocument:xmlns:{each}:1.0"' for each in ("office", "table", "text")
+    )
+    sheet = f'<table:table table:name="A">{body}</table:table>'
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:document-content {spaces}>{sheet}</office:document-content>")
+    assert Table(tmp_path / "t.ods", "y", standardise=False).matrix.tolist() == [[1, 5], [1, 5], [1, 9]]
 
 
 def test_a_header_of_two_merged_rows(tmp_path):
