@@ -76,3 +76,8 @@ def first_true(flags: Array) -> Array:
 def inner(rows: Array, vector: Array) -> Array:
     """`rows @ vector`. For a few rows, XLA vectorises this form on a CPU and not the other."""
     return (rows * vector).sum(-1)
+
+
+def inner_with_each(rows: Array, others: Array) -> Array:
+    """`rows @ others.T`. Within one kernel, a matrix product is ten times slower before JAX 0.12."""
+    return inner(rows[:, None], others) if on_cpu() and jax.__version_info__ < (0, 12) else dot(rows, others.T)

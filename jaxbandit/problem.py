@@ -6,7 +6,7 @@ from typing import Literal
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.loops import dot, inner
+from jaxbandit.loops import inner, inner_with_each
 from jaxbandit.memory import pick
 from jaxbandit.settings import Arms, Data, Horizon, InputError, Link, Size, Tree
 
@@ -108,7 +108,7 @@ class Design(Tree):
     def norms(self, roots: Array, context: Array) -> Array:
         """[arms] |Rx| for each arm's row x and its model's matrix R, of `roots` [models, dim, dim]."""
         context = self._checked(context)
-        images = dot(context, roots[0].T) if self.pooled else inner(roots, context.ravel())
+        images = inner_with_each(context, roots[0]) if self.pooled else inner(roots, context.ravel())
         return jnp.sqrt(inner(images, images))
 
     def _checked(self, context: Array) -> Array:

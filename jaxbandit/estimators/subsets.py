@@ -86,10 +86,9 @@ class Subsets(NamedTuple):
     def drop(self, model: Array, feature: Array) -> Self:
         """Take a feature out of the subset. The last slot's row fills the gap."""
         slot, last = pick(self.slot, model, feature), pick(self.size, model) - 1
-        row = lax.optimization_barrier(pick(self.rows, model, slot))
+        row = self._row(model, slot)
         new = self._pivoted(model, feature, row, pick(self.diagonal, model, feature), -1)
-        moved = lax.optimization_barrier(pick(new.rows, model, last))
-        new = new._placed(model, slot, pick(new.features, model, last), moved, last)
+        new = new._placed(model, slot, pick(new.features, model, last), new._row(model, last), last)
         return new._replace(slot=put(new.slot, (model, feature), -1))
 
     def shift(self, model: Array, steps: Array) -> Array:
@@ -105,6 +104,10 @@ class Subsets(NamedTuple):
             return put(shift, (feature,), change)
 
         return lax.fori_loop(jnp.int32(0), batch_max(size), compensate, steps)
+
+    def _row(self, model: Array, slot: Array) -> Array:
+        """Read in a branch, which no XLA fuses into the write that follows. That would take a copy of all the rows."""
+        return lax.cond(slot >= 0, lambda: pick(self.rows, model, slot), lambda: jnp.zeros(self.rows.shape[2]))
 
     def _pivoted(self, model: Array, feature: Array, row: Array, pivot: Array, sign: int) -> Self:
         """Sweep on a feature, forward or in reverse, given its row of the swept matrix."""
