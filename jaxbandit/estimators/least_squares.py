@@ -13,7 +13,7 @@ from jaxbandit.memory import add_at, pick
 from jaxbandit.problem import Design
 from jaxbandit.tiles import add_outer, times_vector, weigh_rows
 
-LARGEST_ROUNDING = 1e-3  # the condition number times the type's precision; the fit is then off by about as much
+LARGEST_ROUNDING = 3e-3  # the condition number times the type's precision; the fit is then off by up to as much
 
 
 class LeastSquaresFit(NamedTuple):
@@ -56,9 +56,12 @@ class LeastSquares:
 
         solution = add_at(fit.solution, model, gain * (target - inner(row, pick(fit.solution, model))))
         root = add_outer(fit.root, model, -shrink, gain, pick(span.rank, model))
-        # The gain is (X'X)^+ x, so with the columns' units taken out it shows the condition number.
-        scales = jnp.maximum(pick(span.scales, model), jnp.abs(row))
+        # The gain is (X'X)^+ x, so with the columns' units taken out it shows the condition number. One row that lies
+        # near the others by chance does little harm, so rows count for more once there are some to spare.
+        counts, scales = add_at(fit.counts, model, 1), jnp.maximum(pick(span.scales, model), jnp.abs(row))
         condition = jnp.linalg.norm(gain * scales) * jnp.linalg.norm(jnp.where(scales > 0, row / scales, 0))
-        is_doubtful |= condition * jnp.finfo(row.dtype).eps > LARGEST_ROUNDING
-        counts = add_at(fit.counts, model, 1)
+        condition *= jnp.clip(pick(counts, model) - dim, 1, 10)
+        is_doubtful = (is_doubtful & (pick(counts, model) > dim)) | (
+            condition * jnp.finfo(row.dtype).eps > LARGEST_ROUNDING
+        )
         return LeastSquaresFit(solution, solution, root, span, counts, fit.unconverged + is_doubtful)

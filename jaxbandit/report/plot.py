@@ -277,7 +277,8 @@ def _legend(ax: Axes, marks: str, band: Band, results: Sequence[Result], note: s
     least, most = (pick(len(result.regret) for result in results) for pick in (min, max))
     trials = f"{least:,}" if least == most else f"{least:,} to {most:,}"
     meaning = REPLAY_BAND_TITLE if any(result.replay for result in results) else BAND_TITLES[band]
-    meaning += ",\nover trials and rows" * (band == "ci" and any(result.row_groups for result in results))
+    if band == "ci" and any(result.row_groups for result in results):
+        meaning = "95% confidence interval over trials and rows"
     title = f"{marks}: {meaning}; {trials} trials" if most > 1 else "One trial"
     ax.legend(title=f"{title}\n{note}".strip(), title_fontsize="small", alignment="left")
     return ax
