@@ -1,7 +1,5 @@
 """The four standard workloads against an independent implementation in Numba, on whichever device runs the tests."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
@@ -18,7 +16,6 @@ def compiled_as_for_users():
     """At XLA's default level of optimisation, which conftest.py lowers for the other tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(programs, "CPU_OPTIONS", {"xla_backend_optimization_level": 3} | programs.CPU_OPTIONS)
-        patch.setattr(programs, "_jit", functools.cache(programs._jit.__wrapped__))
         yield
 
 
