@@ -10,6 +10,8 @@ from jaxbandit.policies import Constant, LassoBandit, Oracle, SALasso
 from jaxbandit.problem import Design
 from jaxbandit.simulation import programs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled_as_for_users():

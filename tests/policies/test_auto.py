@@ -68,6 +68,7 @@ def test_repeated_rows_and_constant_features_leave_it_sound(env):
     assert regret[:, -1].mean() < 150  # a uniform arm costs about 450
 
 
+@pytest.mark.slow
 def test_it_beats_the_published_policies_on_their_own_problems():
     shared, per_arm = (
         simulate(Shared(), horizon=1000, trials=64, chunk=1),

@@ -18,6 +18,7 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 @every_kind
+@pytest.mark.slow
 def test_every_kind_keeps_the_contract(kind):
     jb.testing.check_policy(KINDS[kind](), Problem("per-arm", 3, 93) if kind in FORMULAS else None)
 

@@ -8,6 +8,8 @@ import pytest
 import jaxbandit as jb
 from jaxbandit import policies
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("greedy", "greedy-first", "oful", "ols-bandit", "bayesian", "prior-free")
 # (noise and prior known, intercept): regret after 9820 rounds, as a mean and two standard errors, for each of NAMES.
 FINAL_REGRETS = {
