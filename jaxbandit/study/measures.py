@@ -67,7 +67,8 @@ def sample(result: Result, measure: str, values: np.ndarray, checkpoints: Any = 
     span = result.rounds / 5 if measure == "slope" else result.rounds
     # Over shuffled trials every row has its part in any round. In order, only those met so far have.
     share = (span / result.rounds[-1]) ** (0.5 if result.row_groups.in_order.any() else 1)
-    return Sample(values, result.row_groups, (share if measure == "regret" else share / span)[checkpoints])
+    share = share if measure == "regret" else share / span
+    return Sample(values, result.row_groups, share[checkpoints], result.regret[:, -1].copy())
 
 
 def final_regret(result: Result) -> Sample:

@@ -16,6 +16,7 @@ class Sample(NamedTuple):
     values: np.ndarray  # [trials, ...]
     rows: RowGroups | None = None
     share: Any = 1.0  # [...] how much of the rows' effect on the final regret shows in each value
+    final: Any = None  # [trials] that regret
 
     def mean(self) -> np.ndarray:
         return self.values.mean(0)
@@ -28,7 +29,7 @@ class Sample(NamedTuple):
             return Sample(values)
         first, second = jax.tree.map(lambda each: each[:common], (self.rows, other.rows))
         rows = RowGroups(first.excess - times * second.excess, first.fitted | second.fitted, first.in_order)
-        return Sample(values, rows, self.share)
+        return Sample(values, rows, self.share, self.final[:common] - times * other.final[:common])
 
     def error(self) -> np.ndarray:
         """The standard error of the mean."""
@@ -49,9 +50,15 @@ class Sample(NamedTuple):
             return 0.0, 2
         excess = self.rows.excess.astype(float)
         groups = max(2, int(excess.any(0).sum()))
-        between = np.sum(excess.mean(0) ** 2 - standard_error(excess) ** 2)  # less what the trials' noise explains
-        # A pair of rows, of which one is learnt from and one decided, shows only by half in each one's group.
-        return (1 + self.rows.fitted.any()) * groups / (groups - 1) * np.fmax(0, between) * self.share**2, groups
+        scale = groups / (groups - 1)
+        variance = scale * np.sum(excess.mean(0) ** 2 - standard_error(excess) ** 2)  # less what the trials explain
+        if self.rows.fitted.any():
+            # A pair of rows, of which one is learnt from and one decided, shows only by half in each one's group.
+            # Even that is too little on a table that happens to show no pattern. There, by the law of total variance,
+            # it is a trial's whole variance less that between trials.
+            whole = scale * np.square(excess).sum(1).mean()
+            variance = np.fmax(2 * variance, whole - len(excess) * standard_error(self.final) ** 2)
+        return np.fmax(0, variance) * self.share**2, groups
 
 
 def ratio_of_means(first: Sample, second: Sample) -> tuple[float, float]:
