@@ -19,7 +19,7 @@ from jax.extend import core
 
 BUILT_IN = ""  # the version of code that is all jaxbandit's own
 OPAQUE = "opaque-"  # starts that of code which calls Python as it runs; no other version equals it
-MOST_PROGRAMS = 512  # each holds some dozen memory maps, of the 65,530 that Linux allows a process
+MOST_PROGRAMS = 192  # each holds up to 260 memory maps, of the 65,530 that Linux allows a process
 # Parameters of a traced operation that do not change what it computes.
 DESCRIPTIVE = ("name", "debug_info", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "in_tree", "out_tree")
 
@@ -68,6 +68,11 @@ def program(function: Callable[..., Any], *arguments: Any, **options: Any) -> An
     static = [arguments[index] for index in options.get("static_argnums", ())]
     shapes = structure, *(getattr(leaf, "shape", None) for leaf in leaves), *static
     return _jitted(function, in_cache_key.value, shapes, _Options(options))
+
+
+def releasing(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """In place of `jax.jit`, for a function that meets ever new shapes, such as any number of rows."""
+    return lambda function: lambda *arguments: program(function, *arguments, static_argnums=static)(*arguments)
 
 
 class _Options(dict[str, Any]):

@@ -1,6 +1,5 @@
 """The lasso on a whole data set, at one penalty or along a path of them."""
 
-import functools
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from jaxbandit.lasso.sample import Prepared
 from jaxbandit.lasso.solver import MAX_ITERATIONS
 from jaxbandit.lasso.working_sets import Search
 from jaxbandit.settings import InputError, Link, Size, checked
+from jaxbandit.tracing import releasing
 
 FAR = 30  # median deviations
 
@@ -170,7 +170,7 @@ def _not_negative(name: str, value: ArrayLike) -> Any:
     return array
 
 
-@functools.partial(jax.jit, static_argnames="options")
+@releasing(6)
 def _solve(
     X: Array, y: Array, weights: Array | None, alpha: Array, start: Array, budget: int, options: _Options
 ) -> Fit | InterceptFit:
@@ -182,7 +182,7 @@ def _solve(
     return InterceptFit(*fit, intercept) if options.intercept else fit
 
 
-@functools.partial(jax.jit, static_argnames=("options", "is_relative"))
+@releasing(5, 6)
 def _path(
     X: Array, y: Array, weights: Array | None, alphas: Array, budget: int, options: _Options, is_relative: bool
 ) -> Path:

@@ -16,7 +16,7 @@ from jaxbandit.policies.packing import unpacked
 from jaxbandit.problem import Problem
 from jaxbandit.settings import InputError, checked, is_built_in
 from jaxbandit.simulation.job import Seed, require_instance
-from jaxbandit.tracing import BUILT_IN, as_version, program, version_of
+from jaxbandit.tracing import BUILT_IN, as_version, releasing, version_of
 
 DRAWS = 32  # of a randomised policy on each row; the noise that is left shows in the intervals
 BATCH = 256  # rows that are decided at once
@@ -82,7 +82,7 @@ def _played(policy: Policy, state: Any, contexts: np.ndarray, seed: int) -> np.n
 
     def decide(draw: int) -> tuple[np.ndarray, ...]:
         with as_version(version):
-            return jax.device_get(program(_decide, *arguments)(*arguments, draw))
+            return jax.device_get(_decide(*arguments, draw))
 
     arms, sure, explored, valid = decide(0)
     if not valid.all():
@@ -95,6 +95,7 @@ def _played(policy: Policy, state: Any, contexts: np.ndarray, seed: int) -> np.n
     return np.array([arms, *(decide(draw)[0] for draw in range(1, 1 if sure.all() else DRAWS))])
 
 
+@releasing()
 def _decide(policy: Policy, state: Any, contexts: Array, seed: Array, draw: int) -> tuple[Array, ...]:
     def one(row: tuple[Array, Array]) -> tuple[Array, ...]:
         decision, _ = policy.act(state, *row)

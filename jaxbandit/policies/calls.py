@@ -24,7 +24,7 @@ from jaxbandit.policies.decision import Decision
 from jaxbandit.policies.packing import Contents, Packed, pack, unpacked
 from jaxbandit.problem import Problem
 from jaxbandit.settings import InputError, is_built_in
-from jaxbandit.tracing import cache_key_of, in_cache_key
+from jaxbandit.tracing import cache_key_of, in_cache_key, releasing
 
 
 class Stepped(NamedTuple):
@@ -122,20 +122,21 @@ def trace_again(policy: Any) -> None:
     _versions.pop(type(policy), None)
 
 
-def run(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:
+def run(step: Step, policy: Any, state: Any, *inputs: Any, any_length: bool = False) -> tuple[Any, Any]:
     """Return the output and the new state of a step. It compiles once for each shape, and spares the old state."""
     if not isinstance(state, Packed):
         arguments.check_state(state)
         if is_traced((state, inputs)):
             return _plain(step, policy, state, *inputs)
+    compiled = releasing(0)(_compiled) if any_length else _compiled
     if is_built_in(policy):
-        return _compiled(step, policy, state, *inputs)
+        return compiled(step, policy, state, *inputs)
     versions = _versions.setdefault(type(policy), {})
     call = step, jax.tree.structure(policy), *(getattr(each, "shape", None) for each in inputs)
     if call not in versions:
-        versions[call] = cache_key_of(functools.partial(_compiled, step), policy, state, *inputs)
+        versions[call] = cache_key_of(functools.partial(compiled, step), policy, state, *inputs)
     with in_cache_key(versions[call]):
-        return _compiled(step, policy, state, *inputs)
+        return compiled(step, policy, state, *inputs)
 
 
 def _compiled(step: Step, policy: Any, state: Any, *inputs: Any) -> tuple[Any, Any]:

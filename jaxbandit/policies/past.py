@@ -41,7 +41,7 @@ def warm_start(
     if problem and problem.horizon and len(rows.arms) > problem.horizon:
         raise InputError(f"{len(rows.arms)} past rounds exceed the problem's horizon of {problem.horizon}")
     trace_again(policy)
-    return run(_replay, policy, state, rows)[1] if len(rows.arms) else state
+    return run(_replay, policy, state, rows, any_length=True)[1] if len(rows.arms) else state
 
 
 def _check_shapes(rows: _Rows) -> None:

@@ -101,7 +101,7 @@ def _trace(function: Any, *arguments: Any, static: tuple[int, ...] = (), donate:
         "donate_argnums": donate,
         "compiler_options": CPU_OPTIONS if on_cpu() else None,
     }
-    return program(function, *arguments, keep_unused=True, **options).trace(*arguments)
+    return program(function, *arguments, **options).trace(*arguments)
 
 
 def _each(function: Callable[..., Any], *batched: Any) -> Any:
@@ -132,7 +132,10 @@ def _begin(env: Environment, stack: Stack, trials: one.Trial, horizon: int, capa
         return _each(lambda trial: one.begin(env, policy, trial, horizon, capacity), trials)
 
     progress = _each(begin, *stack)
-    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), progress)  # a weak type would change as it is played
+    progress = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), progress)  # a weak type would change as it is played
+    # JAX drops an argument that goes unused. With `keep_unused` it would never release the program.
+    count, _ = lax.optimization_barrier((progress.invalid, spent))
+    return progress._replace(invalid=count)
 
 
 def _draw(env: Environment, trials: one.Trial, first: Array, length: int, batch: int) -> one.Segment:

@@ -20,7 +20,7 @@ from jaxbandit.study.axes import MOST_SETTINGS, expand
 from jaxbandit.study.presentation import Board, Presentation, Refusal, Role
 from jaxbandit.study.search import Search
 from jaxbandit.study.spaces import space_of
-from jaxbandit.tracing import as_version, program
+from jaxbandit.tracing import as_version, releasing
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 DEFAULT_HORIZON = 1000  # of an environment without a natural one
@@ -116,9 +116,10 @@ def _first_problem(env: Environment) -> Problem:
     sizes = f"arms = {problem.arms} and dim = {problem.dim}"
     require_memory(f"a problem with {sizes}", STATE_COPIES * bytes_of(problem), free_memory())
     with as_version(environment_version(env)):
-        return program(_problem_of_first_trial, env.bare())(env.bare())
+        return _problem_of_first_trial(env.bare())
 
 
+@releasing()
 def _problem_of_first_trial(env: Environment) -> Problem:
     return env.problem(env.init(random.seeded(0)))
 

@@ -1,21 +1,22 @@
 """A result must follow the user's code as it stands, whatever part of it has changed."""
 
+import functools
 import gc
 import sys
 import types
-import weakref
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from jax.extend.backend import get_backend
 from sklearn.linear_model import LinearRegression
 
 import jaxbandit as jb
 from jaxbandit import tracing
 from jaxbandit.simulation.versions import policy_version
-from tests.study.small import ENV, SIZES, assert_same, python
+from tests.study.small import ENV, LINUCB, SIZES, assert_same, python
 
 CELL = """
 import jax, numpy as np, jaxbandit as jb
@@ -198,15 +199,21 @@ def test_other_tables_of_one_shape_and_unchanged_code_compile_nothing(compilatio
     assert 0 < play(0) == play(1)
 
 
-def test_programs_that_are_out_of_use_are_released():
-    def double(x):
-        return 2 * x
+USES = {
+    "simulate": lambda size: jb.simulate(ENV, jb.policies.Uniform(), horizon=size, trials=1),
+    "solve": lambda size: jb.lasso.solve(np.ones((size, 1)), np.ones(size), 0.1),
+    "warm_start": lambda size: LINUCB.warm_start(
+        LINUCB.init(jb.Problem("per-arm", 1, 1)), np.ones((size, 1)), np.zeros(size), np.ones(size)
+    ),
+}
 
-    first = tracing.program(double, np.zeros(1))
-    traced = weakref.ref(first.__wrapped__)
-    assert first(np.ones(1)) == 2 and tracing.program(double, np.ones(1)) is first
-    del first
-    for size in range(2, 2 + tracing.MOST_PROGRAMS):
-        tracing.program(double, np.zeros(size))
-    gc.collect()
-    assert traced() is None
+
+@pytest.mark.parametrize("use", USES)
+def test_programs_that_are_out_of_use_are_released(use, monkeypatch):
+    def programs_after(*sizes):
+        list(map(USES[use], sizes))
+        gc.collect()
+        return len(get_backend().live_executables())
+
+    monkeypatch.setattr(tracing, "_jitted", functools.lru_cache(1)(tracing._jitted.__wrapped__))
+    assert programs_after(3, 4) >= programs_after(5, 6)
