@@ -28,6 +28,7 @@ PROGRAM = typer.main.get_command(cli.app)
 COMMAND_LINE = re.compile(r"^(?:\w+=\S+ )*(?:jaxbandit|scripts/run) (.+)", re.MULTILINE)
 SHELLS = ("", "sh", "bash")
 LONG = ("README.md", "studies.md")  # the other pages' programs run for less time than it takes to optimise them
+SLOW = ("extending.md", "reports.md", "studies.md")
 
 
 def tokens(page, *kinds):
@@ -78,7 +79,11 @@ def namespace(monkeypatch, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::jaxbandit.UnconvergedWarning", "error::jaxbandit.ZeroEstimatesWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if tokens(page, "fence")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * (page.name in SLOW)) for page in PAGES if tokens(page, "fence")],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page, namespace, skip_optimising):
     skip_optimising(page.name not in LONG and jax.default_backend() == "cpu")
     for block in tokens(page, "fence"):

@@ -41,6 +41,7 @@ WITH_INTERCEPT = PerArm(
 )
 
 
+@pytest.mark.slow
 def test_no_trial_gives_up_an_arm():
     regret = simulate(WITH_INTERCEPT, horizon=2000, trials=1000, checkpoints=2).regret
     assert np.diff(regret).max() / 1000 < 0.03  # giving one up costs about 0.5 a round
@@ -78,6 +79,7 @@ def test_it_beats_the_published_policies_on_their_own_problems():
     assert per_arm.regret_mean < 3.3 + 3 * per_arm.regret_se < 5.1
 
 
+@pytest.mark.slow
 def test_warfarin(warfarin_folder):
     result = simulate(Warfarin(warfarin_folder / "matrix93.csv"), horizon=5000, trials=8)
     assert result.regret_mean < 0.34 * 5000 + 2 * result.regret_se

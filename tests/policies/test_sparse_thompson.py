@@ -62,6 +62,7 @@ def assert_arms_follow(policy, problem, fit, draws):
 
 
 @pytest.mark.parametrize(("form", "dim"), [("per-arm", 6), ("shared", 70)])
+@pytest.mark.slow
 def test_vbts_reaches_the_fit_of_plain_coordinate_ascent(form, dim):
     """The wide case has fewer rows than features, and the narrow one an intercept and a growing rate."""
     models, narrow = (2, True) if form == "per-arm" else (1, False)

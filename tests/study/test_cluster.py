@@ -96,6 +96,7 @@ def test_code_that_differs_on_a_worker_is_refused(client):
         jb.sweep(ENV, Local(), **SIZES, client=client)
 
 
+@pytest.mark.slow
 def test_a_small_worker_gets_small_plans_and_its_death_is_told(monkeypatch):
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with (
