@@ -126,7 +126,7 @@ def notices(results: Results) -> list[str]:
 
 def _replay_faults(results: Results) -> list[str]:
     notes = (note for described in results.record.study.data.values() for note in described.notes)
-    return [note.removeprefix("replay: ").capitalize() for note in notes if note.startswith(f"replay: {UNREPLAYABLE}")]
+    return [note.replace("replay: t", "T", 1) for note in notes if note.startswith(f"replay: {UNREPLAYABLE}")]
 
 
 def _theorem_notes(results: Results) -> list[str]:
