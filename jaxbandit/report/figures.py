@@ -42,6 +42,8 @@ def draw_all(results: Results) -> list[Drawing]:
     """The study's own figures, or else ones that suit what it swept."""
     own = results.record.study.presentation.figure
     drawings: list[Drawing] = []
+    if results.replayed and not results.summary()["matched"].any():
+        return drawings  # they would all be empty
     if results.record.study.board:
         drawings.append(printed("leaderboard", "The leaderboard", lambda: overview(Standings(results))))
     for figure in own if own or drawings else default_figures(results):
@@ -195,7 +197,7 @@ def _place_legends(canvas: Canvas, axes: list[Axes]) -> None:
             labels,
             loc="outside lower center",
             ncols=math.ceil(len(labels) / down),
-            title=titles[0].replace("\n", ". "),
+            title=titles[0].replace(",\n", ", ").replace("\n", ". "),
             title_fontsize="small",
         )
         canvas.set_figheight(height + 0.17 * down)

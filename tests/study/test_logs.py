@@ -87,3 +87,12 @@ def test_plots_of_a_log_show_the_value_and_claim_no_interval():
     for refused in (results.compare, lambda: jb.plot.contrast(results)):
         with pytest.raises(jb.InputError, match="share their rows"):
             refused()
+
+
+def test_a_log_that_cannot_be_replayed_gets_its_cause_and_no_empty_figure(tmp_path):
+    from jaxbandit.report.page import write_report
+
+    greedy = Log(data=simulated().assign(propensity=1.0))
+    section = write_report(jb.sweep(greedy, Constant(0), trials=2, progress=False), tmp_path)
+    assert not section.drawings and len(section.estimates) == 3
+    assert section.notices[0].startswith("This log cannot be replayed: by its propensities")
