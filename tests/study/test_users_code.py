@@ -69,6 +69,20 @@ def test_any_change_to_code_without_a_file_is_noticed(old, new):
     assert version(CELL) == version("# a comment\n" + CELL) != version(CELL.replace(old, new))
 
 
+def test_values_bound_into_a_function_are_noticed():
+    def above(threshold):
+        return lambda state, problem: state.fit.coef > threshold
+
+    def shifted(amount, state, problem):
+        return state.fit.coef + amount
+
+    def of(diagnostic):
+        return policy_version(ENV, LINUCB, 50, {"mine": diagnostic})
+
+    assert of(above(1)) == of(above(1)) != of(above(2))
+    assert of(functools.partial(shifted, 1)) == of(functools.partial(shifted, 1)) != of(functools.partial(shifted, 2))
+
+
 def test_a_script_has_one_version_in_every_process():
     code = CELL + "from jaxbandit.simulation.versions import policy_version\n"
     code += "print(policy_version(jb.environments.PerArm(), Mine(), 50, {}))\n"
