@@ -120,6 +120,8 @@ class Cluster(Local):
                 future = future or finished.get(timeout=CHECK_SECONDS)
                 return future, future.result(timeout=FETCH_SECONDS)
             except (queue.Empty, TimeoutError):
+                if future and future.status == "error":  # the task's own
+                    raise
                 self._await_workers()
             except (KilledWorker, CancelledError) as error:
                 raise ConnectionError(f"the cluster lost its scheduler, or too many workers: {error}") from None

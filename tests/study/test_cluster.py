@@ -85,6 +85,14 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, address):
             cluster.connect(address.format(port=closed.getsockname()[1]))
 
 
+def test_a_timeout_within_a_task_is_not_taken_for_a_slow_one(client):
+    def impatient():
+        raise TimeoutError("its own")
+
+    with pytest.raises(TimeoutError, match="its own"):
+        cluster.Cluster(client)._call(impatient)
+
+
 def test_code_that_differs_on_a_worker_is_refused(client):
     class Local(jb.policies.Uniform):
         def act(self, state, key, context):
