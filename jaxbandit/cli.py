@@ -102,9 +102,10 @@ def replicate(
         raise InputError(f"{lacking_data[0]} needs the warfarin data: {advice}")
     if warfarin:
         environments.Warfarin(str(warfarin))  # a fault in the data is reported as such, not as one in a study file
-    has_trials = any(stored_runs(out / name) for name in bundled)  # which show whose it is, if its record is lost
     record = out / REPLICATION_RECORD
-    if not has_trials and require_ours(out, REPLICATION_RECORD) and record.read_bytes() != REPLICATION_CONTENT:
+    is_marked = record.is_file() and record.read_bytes() == REPLICATION_CONTENT
+    # If the record is lost, stored trials show whose the folder is. Finding them reads every file.
+    if not (is_marked or any(stored_runs(out / name) for name in bundled)) and require_ours(out, REPLICATION_RECORD):
         raise InputError(f"{out} holds a {REPLICATION_RECORD} that is not jaxbandit's. {ELSEWHERE}")
     read = functools.partial(
         read_study, trials=trials, full=full, data=warfarin, problems=problem or (), challengers=challengers

@@ -20,10 +20,8 @@ SIZE_DECAY, SIZE_OFFSET = 2.0, 3.0  # P(m features in all) falls as (m + SIZE_OF
 SIGN_WEIGHT = 1.5  # in coefficients, of the guess that both signs are equally common
 RANGE_POWER = 0.3  # the weight of a feature's range in its unit, beside its standard deviation
 LEAST_RIDGE = 1e-4  # as a share of X_j'X_j: in float32, the sweeps need a bounded condition number
-NEAR, FAR = (
-    4.0,
-    6.0,
-)  # standard deviations from its origin, within which a column's returns to 0, and past which it moves
+NEAR = 4.0  # standard deviations from zero, within which a column's origin returns there
+FAR = 6.0  # and from its origin, past which that moves
 
 
 class Moments(NamedTuple):

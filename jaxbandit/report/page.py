@@ -114,8 +114,9 @@ def notices(results: Results) -> list[str]:
         cause = (
             "These trials were stored by jaxbandit 0.2, so their intervals do not allow for which rows the table holds"
         )
-        on_tables = (row.environment["kind"] in ("table", "warfarin") for row in results.rows)
-        causes[cause] = pd.Series(on_tables) & (results[0].uniform_regret is None)
+        on_tables = pd.Series(row.environment["kind"] in ("table", "warfarin") for row in results.rows)
+        if on_tables.any() and results[0].uniform_regret is None:
+            causes[cause] = on_tables
     found = []
     for cause, affected in causes.items():
         if names := [name_of(results.rows[i], list(results.rows[i].labels)) for i in summary.index[affected]]:
